@@ -1,0 +1,1 @@
+//! The library that rankle preloads into ranks.

@@ -1,0 +1,1 @@
+//! The memory layout that the probe shares with the agent.

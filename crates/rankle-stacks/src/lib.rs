@@ -1,0 +1,1 @@
+//! Capture, unwind and symbolise the stacks of live processes.

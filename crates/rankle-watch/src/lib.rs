@@ -1,0 +1,1 @@
+//! Launchers, the node agent and the coordinator.
