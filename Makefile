@@ -1,0 +1,26 @@
+# Entry points for building, trying and checking rankle. Each installs what it needs where it can.
+.PHONY: build demo test bench lint
+
+build:
+	cargo build --release
+
+demo: build
+	@scripts/install-deps demo
+	@scripts/demo "$${CARGO_TARGET_DIR:-target}/release/rankle"
+
+test:
+	@scripts/install-deps test
+	cargo test --workspace
+
+# For some sections only: make bench SECTIONS="attach probe"
+bench:
+	@scripts/install-deps bench
+	cargo bench -p rankle --bench speed -- $(SECTIONS)
+
+lint:
+	@scripts/install-deps lint
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	@if [ -n "$$CI" ] || command -v shellcheck >/dev/null; then \
+		set -x; shellcheck .ci/run scripts/* $$(find crates examples -name '*.sh'); \
+	else echo "SKIPPED: shellcheck is not installed"; fi
