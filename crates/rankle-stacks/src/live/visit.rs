@@ -1,0 +1,287 @@
+//! One sample of one process: decides for each thread whether it may be stopped, and takes its stack.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rankle_model::State;
+
+use super::calls::{self, Call};
+use super::maps::Space;
+use super::memory::{Memory, read_into};
+use super::procfs::{self, Entry, Stat, Task};
+use super::stop::{self, Failure};
+use super::{lock, refusal};
+use crate::arch::Registers;
+use crate::elf::Modules;
+use crate::unwind::{End, Unwinder, Walk};
+
+/// How long a running thread that is busy with I/O is given to block by itself.
+const WAIT_TO_BLOCK: Duration = Duration::from_millis(20);
+
+/// A process, and what is kept about it from one sample to the next.
+pub struct Subject {
+    pub pid: u32,
+    /// There will be several samples to compare.
+    pub compare: bool,
+    space: Option<Space>,
+    /// For each thread, the memory beyond its inner stack that its last walk needed.
+    far_blocks: HashMap<u32, Vec<u64>>,
+}
+
+impl Subject {
+    pub fn new(pid: u32, compare: bool) -> Self {
+        Self { pid, compare, space: None, far_blocks: HashMap::new() }
+    }
+}
+
+/// One sample of one thread.
+pub struct Look {
+    pub tid: u32,
+    pub name: String,
+    pub state: State,
+    pub walk: Option<Walk>,
+    pub call: Option<Call>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub threads: Vec<Look>,
+    pub tracer: Option<u32>,
+    pub problem: Option<String>,
+    pub pause: Option<Duration>,
+}
+
+/// A report as it grows, so that a visit which hangs in the kernel still yields what it had.
+#[derive(Default)]
+pub struct Progress {
+    pub report: Report,
+    /// When the visit last showed a sign of life; `None` while it waits for a worker.
+    pub pulse: Option<Instant>,
+}
+
+pub struct Visit {
+    pub subject: Subject,
+    pub progress: Arc<Mutex<Progress>>,
+    modules: Arc<Modules>,
+    /// Leave the process's memory alone, because an earlier visit still hangs on it.
+    states_only: bool,
+    /// The threads still to do, last first, each with its place in the report.
+    pending: Option<Vec<(usize, Task, Stat)>>,
+    /// The memory map was read during this visit.
+    fresh_maps: bool,
+}
+
+/// The calling thread is still attached to a thread that did not stop, and must end.
+pub struct MustEnd;
+
+impl Visit {
+    pub fn new(subject: Subject, modules: &Arc<Modules>, states_only: bool) -> Self {
+        let (progress, modules) = (Arc::default(), Arc::clone(modules));
+        Self { subject, progress, modules, states_only, pending: None, fresh_maps: false }
+    }
+
+    /// After an error, another thread may call this again to do the rest.
+    pub fn run(&mut self) -> Result<(), MustEnd> {
+        self.beat();
+        if self.pending.is_none() {
+            self.pending = Some(self.list_threads());
+        }
+        while let Some((index, task, stat)) = self.pending.as_mut().and_then(Vec::pop) {
+            let mut look =
+                Look { tid: task.tid, name: String::new(), state: stat.state, walk: None, call: None };
+            let outcome = self.look(task, &stat, &mut look);
+            match &outcome {
+                Ok(()) => {}
+                Err(Failure::Refused(error)) => match refusal::explain(task, error) {
+                    problem if problem == refusal::GONE => look.state = State::Exited,
+                    problem if look.walk.is_none() => self.complain(problem),
+                    _ => {}
+                },
+                Err(Failure::StillAttached(state)) => {
+                    look.state = *state;
+                    if *state == State::Running {
+                        self.complain(
+                            "a thread did not stop: it is busy in the kernel, or gets no core".into(),
+                        );
+                    }
+                }
+            }
+            // The report is empty if the visit has been given up.
+            match lock(&self.progress).report.threads.get_mut(index) {
+                Some(slot) => *slot = Look { name: stat.name, ..look },
+                None => self.pending = Some(Vec::new()),
+            }
+            if let Err(Failure::StillAttached(_)) = outcome {
+                return Err(MustEnd);
+            }
+            self.beat();
+        }
+        Ok(())
+    }
+
+    fn beat(&self) {
+        lock(&self.progress).pulse = Some(Instant::now());
+    }
+
+    fn complain(&self, problem: String) {
+        lock(&self.progress).report.problem.get_or_insert(problem);
+    }
+
+    fn list_threads(&self) -> Vec<(usize, Task, Stat)> {
+        let pid = self.subject.pid;
+        let tasks = procfs::threads(pid).unwrap_or_default().into_iter().map(|tid| Task { pid, tid });
+        let found = tasks.filter_map(|task| Some((task, task.stat()?)));
+        let mut pending: Vec<_> =
+            found.enumerate().map(|(index, (task, stat))| (index, task, stat)).collect();
+        let tracer = Task::main(pid).status().and_then(|status| status.tracer());
+        let report = &mut lock(&self.progress).report;
+        report.tracer = tracer.filter(|&tracer| tracer != std::process::id());
+        for (_, task, stat) in &pending {
+            let name = stat.name.clone();
+            report.threads.push(Look { tid: task.tid, name, state: stat.state, walk: None, call: None });
+        }
+        pending.retain(|(_, _, stat)| stat.state != State::Exited && !self.states_only);
+        pending.reverse();
+        pending
+    }
+
+    fn look(&mut self, task: Task, stat: &Stat, look: &mut Look) -> Result<(), Failure> {
+        if self.subject.space.as_ref().is_none_or(|space| !self.fresh_maps && is_dead(space)) {
+            self.read_maps(task)?;
+        }
+        self.take(task, stat, look)?;
+        // A library may have been loaded since an earlier sample.
+        if !self.fresh_maps && look.walk.as_ref().is_some_and(|walk| walk.end == End::Lost) {
+            self.read_maps(task)?;
+            self.take(task, stat, look)?;
+        }
+        Ok(())
+    }
+
+    fn read_maps(&mut self, task: Task) -> Result<(), Failure> {
+        self.subject.space = Some(Space::read(task.tid, &self.modules).map_err(Failure::Refused)?);
+        self.fresh_maps = true;
+        Ok(())
+    }
+
+    fn take(&mut self, task: Task, stat: &Stat, look: &mut Look) -> Result<(), Failure> {
+        let Some(space) = &self.subject.space else { return Ok(()) };
+        // If the memory map is locked, it is better to hang here than while holding a thread.
+        read_into(task.tid, space.maps.any_code().unwrap_or(0), &mut [0]).or_else(ignore_fault)?;
+        let mut entry = blocked_entry(task, stat).map_err(Failure::Refused)?;
+        let mut tries = 0;
+        while let Some(seen) = entry {
+            let top = space.maps.find(seen.sp).map(|mapping| mapping.end);
+            let mut memory = Memory::copy(task.tid, seen.sp, top, &[]);
+            let call = seen.call.map(|(number, arguments)| calls::describe(task, space, number, arguments));
+            // A thread that moved meanwhile has spoilt the copy.
+            entry = task.entry().map_err(Failure::Refused)?;
+            if entry != Some(seen) {
+                tries += 1;
+                if tries == 100 {
+                    return Ok(());
+                }
+                if entry.is_none() {
+                    entry = blocked_entry(task, stat).map_err(Failure::Refused)?;
+                }
+                continue;
+            }
+            if look.state == State::Running {
+                look.state =
+                    Some(task.state()).filter(|&now| now != State::Running).unwrap_or(State::Sleeping);
+            }
+            // A thread that has released its memory on the way out shows no registers.
+            if seen.pc == 0 {
+                look.state = State::Exited;
+                return Ok(());
+            }
+            let mut walk = Unwinder::new(space, &mut memory).walk(Registers::at(seen.pc, seen.sp));
+            if self.subject.compare {
+                walk.hash_contents(&mut memory);
+            }
+            let good = walk.end != End::Lost && !walk.doubtful;
+            (look.walk, look.call) = (Some(walk), call);
+            let harmless = match look.state {
+                State::Stopped => true,
+                State::Sleeping => seen.call.is_some_and(|(number, _)| calls::survives_a_stop(number)),
+                _ => false,
+            };
+            if good || !harmless || task.entry().ok() != Some(entry) {
+                return Ok(());
+            }
+            return self.stop(task, look);
+        }
+        (look.state, look.call) = (State::Running, None);
+        self.stop(task, look)
+    }
+
+    fn stop(&mut self, task: Task, look: &mut Look) -> Result<(), Failure> {
+        let Some(space) = &self.subject.space else { return Ok(()) };
+        for last in [false, true] {
+            let far = self.subject.far_blocks.get(&task.tid).map_or(&[][..], Vec::as_slice);
+            let copy = |registers: &Registers| {
+                let top = space.maps.find(registers.sp()).map(|mapping| mapping.end);
+                Memory::copy(task.tid, registers.sp(), top, far)
+            };
+            let mut held = stop::hold(task, || self.beat(), copy)?;
+            *lock(&self.progress).report.pause.get_or_insert_default() += held.pause;
+            if held.was_stopped {
+                look.state = State::Stopped;
+            }
+            let mut walk = Unwinder::new(space, &mut held.copy).walk(held.registers);
+            let mut late = std::mem::take(&mut held.copy.late);
+            late.retain(|&block| !space.is_code(block));
+            if self.subject.compare {
+                walk.hash_contents(&mut held.copy);
+            }
+            look.walk = Some(walk);
+            if late.is_empty() {
+                break;
+            }
+            // Memory read after the release may have changed. Now that it is known which blocks
+            // the walk needs, one more stop gets them all at the same moment.
+            let far = self.subject.far_blocks.entry(task.tid).or_default();
+            far.extend(late);
+            far.drain(..far.len().saturating_sub(256));
+            if last || task.entry().is_ok_and(|entry| entry.is_some()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_dead(space: &Space) -> bool {
+    read_into(space.task, space.maps.any_code().unwrap_or(0), &mut [0]).is_err()
+}
+
+fn ignore_fault(error: io::Error) -> Result<usize, Failure> {
+    if error.raw_os_error() == Some(libc::EFAULT) { Ok(0) } else { Err(Failure::Refused(error)) }
+}
+
+/// Where the thread is blocked, if it is.
+///
+/// A thread in a long write to a pipe or socket runs whenever there is room, and a stop would cut
+/// the write short. So one that lives mostly in the kernel, and mostly leaves its core of its own
+/// accord, is given a moment to block.
+fn blocked_entry(task: Task, stat: &Stat) -> io::Result<Option<Entry>> {
+    let mut entry = task.entry()?;
+    let sleeps_often = || {
+        let status = task.status()?;
+        Some(4 * status.number("voluntary_ctxt_switches")? > status.number("nonvoluntary_ctxt_switches")?)
+    };
+    if entry.is_some() || !stat.mostly_in_kernel {
+        return Ok(entry);
+    }
+    let patience = if sleeps_often() == Some(true) { WAIT_TO_BLOCK } else { Duration::ZERO };
+    let deadline = Instant::now() + patience;
+    loop {
+        entry = task.entry()?;
+        if entry.is_some() || Instant::now() >= deadline {
+            return Ok(entry);
+        }
+        std::thread::sleep(Duration::from_micros(50));
+    }
+}
