@@ -1,0 +1,32 @@
+//! Black-box tests: the real binary on real jobs. `docs/testing.md` says what runs on what.
+
+/// Makes a test of each scenario on each MPI, named like `verdicts::receive_cycle::mpich`.
+macro_rules! on_mpis {
+    ($mpis:tt: $($scenario:ident),+ $(,)?) => { $(on_mpis!(@scenario $scenario $mpis);)+ };
+    (@scenario $scenario:ident [$($mpi:ident),+]) => {
+        mod $scenario {
+            $(#[test]
+            fn $mpi() {
+                if let Some(mpi) = crate::support::Mpi::$mpi() {
+                    super::$scenario(&crate::support::Lab::new(), &mpi);
+                }
+            })+
+        }
+    };
+}
+
+mod attach;
+mod doctor;
+mod expect;
+mod forms;
+mod healthy;
+mod killing;
+mod passthrough;
+mod privileges;
+mod progress;
+mod records;
+mod snapshots;
+mod support;
+mod survival;
+mod transparency;
+mod verdicts;

@@ -1,0 +1,111 @@
+//! Records: where they go, who may read them, and what `explain` makes of damaged ones.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::expect::{RUN_AND_KILL, Report, assert_mentions, diagnose, entries};
+use crate::support::{Lab, Mpi};
+
+on_mpis!([any]: explained_elsewhere_without_binaries, damage_costs_only_what_it_hit, second_run_adds_a_file);
+on_mpis!([any]: private_while_running_and_after);
+
+const HEADER: &[u8] = b"RANKLE\r\n\x01\0\0\0";
+
+fn only_file(lab: &Lab) -> PathBuf {
+    let files = entries(&lab.path("record"));
+    assert!(matches!(&files[..], [file] if file.extension().is_some_and(|e| e == "rankle")), "{files:?}");
+    files[0].clone()
+}
+
+fn explained_elsewhere_without_binaries(lab: &Lab, mpi: &Mpi) {
+    let (before, _) = diagnose(lab, &mpi.job(lab, 4, "hangs/cycle.c", "receive"));
+    fs::remove_file(lab.path("cycle")).unwrap();
+    fs::rename(lab.path("record"), lab.path("moved")).unwrap();
+    let after = Report::parse(lab.run("rankle explain --json moved"));
+    after.at("hangs/cycle.c", "receive", "receive_first").has("summary", before.summary());
+    assert_eq!(after.0["groups"], before.0["groups"]);
+}
+
+fn damage_costs_only_what_it_hit(lab: &Lab, mpi: &Mpi) {
+    diagnose(lab, &mpi.job(lab, 4, "hangs/cycle.c", "receive"));
+    let file = only_file(lab);
+    let whole = fs::read(&file).unwrap();
+    assert!(whole.starts_with(HEADER));
+    let explain = |bytes: &[u8]| {
+        fs::write(&file, bytes).unwrap();
+        let run = lab.run("rankle explain --json record");
+        assert_mentions(&run.stderr, &["lost"]);
+        Report::parse(run)
+    };
+    explain(&[&whole[..], b"the start of an entry that was never finished"].concat()).blames("1-3");
+    explain(&whole[..whole.len() - 1]);
+    explain(&whole[..whole.len() / 2]);
+    for place in (HEADER.len()..whole.len()).step_by(whole.len() / 20) {
+        let mut corrupt = whole.clone();
+        corrupt[place] ^= 0xff;
+        explain(&corrupt);
+    }
+}
+
+#[test]
+fn newer_format_is_refused() {
+    let lab = Lab::new();
+    lab.run("rankle run --out record -- true").expect_code(0);
+    let file = only_file(&lab);
+    let mut bytes = fs::read(&file).unwrap();
+    bytes[8] += 1;
+    fs::write(file, bytes).unwrap();
+    assert_mentions(&lab.run("rankle explain record").expect_code(2).stderr, &["newer"]);
+}
+
+#[test]
+fn missing_record_is_an_error() {
+    assert_mentions(
+        &Lab::new().run("rankle explain no-such-record").expect_code(2).stderr,
+        &["no-such-record"],
+    );
+}
+
+fn second_run_adds_a_file(lab: &Lab, mpi: &Mpi) {
+    lab.run("rankle run --out record -- true").expect_code(0);
+    let first = only_file(lab);
+    let bytes = fs::read(&first).unwrap();
+    diagnose(lab, &mpi.job(lab, 4, "hangs/cycle.c", "split")).0.blames("1,3");
+    assert_eq!(entries(&lab.path("record")).len(), 2);
+    assert_eq!(fs::read(first).unwrap(), bytes);
+}
+
+#[test]
+fn each_run_gets_a_new_folder() {
+    let lab = Lab::new();
+    for (settings, parent) in [("", "rankle-runs"), ("RANKLE_DIR=elsewhere", "elsewhere")] {
+        for _ in 0..2 {
+            lab.run(&format!("env {settings} rankle run -- true")).expect_code(0);
+        }
+        let is_record =
+            |folder: &&PathBuf| entries(folder).iter().any(|f| f.extension().is_some_and(|e| e == "rankle"));
+        assert_eq!(entries(&lab.path(parent)).iter().filter(is_record).count(), 2, "in {parent}");
+    }
+}
+
+fn mode(path: &Path) -> u32 {
+    fs::metadata(path).unwrap().permissions().mode() & 0o777
+}
+
+fn private_while_running_and_after(lab: &Lab, mpi: &Mpi) {
+    let job = mpi.job(lab, 4, "hangs/blocked.c", "mutex");
+    fs::write(lab.path("job.sh"), format!("umask 0\nexec {RUN_AND_KILL} -- {job}\n")).unwrap();
+    let job = lab.start("sh job.sh");
+    let maps = job.until_hung(lab, "blocked")[0].read("maps");
+    let shared = maps.lines().filter(|line| line.contains(" rw-s ") && line.contains("rankle"));
+    let paths: Vec<_> =
+        shared.filter_map(|line| line.find('/').map(|at| PathBuf::from(&line[at..]))).collect();
+    assert!(!paths.is_empty(), "the rank shares no memory with rankle:\n{maps}");
+    // Shared memory without a name cannot be opened by anyone else.
+    for path in paths.iter().chain(&entries(&lab.path("record"))).filter(|path| path.exists()) {
+        assert_eq!(mode(path) & 0o077, 0, "{}", path.display());
+    }
+    job.wait().expect_code(124);
+    assert_eq!((mode(&lab.path("record")), mode(&only_file(lab))), (0o700, 0o600));
+}
