@@ -1,0 +1,56 @@
+//! Timing, statistics and the printed form of a figure.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+pub fn machine() -> String {
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    format!("{cores} cores, {}", model.map_or(std::env::consts::ARCH, |(_, name)| name))
+}
+
+/// Runs a command that must succeed, and returns its wall time in milliseconds and its stdout.
+/// A `Job` polls for the end, which is too coarse for this.
+pub fn time(command: &mut Command) -> (f64, String) {
+    let began = Instant::now();
+    let output = command.stdin(Stdio::null()).output().expect("the command starts");
+    let elapsed = began.elapsed().as_secs_f64() * 1e3;
+    assert!(
+        output.status.success(),
+        "{:?}: {}",
+        command.get_program(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    (elapsed, String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+pub fn quantile(values: &[f64], fraction: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() - 1) as f64 * fraction).round() as usize]
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    quantile(values, 0.5)
+}
+
+pub fn show(what: &str, value: f64, unit: &str) {
+    println!("  {what:<64} {value:>9.2} {unit}");
+}
+
+#[derive(Clone, Copy)]
+pub enum Bar {
+    Under(f64),
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+pub fn judge(what: &str, value: f64, unit: &str, bar: Bar) {
+    let (met, bar) = match bar {
+        Bar::Under(limit) => (value < limit, format!("under {limit}")),
+        Bar::AtMost(limit) => (value <= limit, format!("at most {limit}")),
+        Bar::AtLeast(limit) => (value >= limit, format!("at least {limit}")),
+    };
+    show(what, value, &format!("{unit:<3} {bar:<12} {}", if met { "met" } else { "MISSED" }));
+}

@@ -1,0 +1,40 @@
+//! Measures rankle against its speed targets, each side by side with its baseline in one run.
+//! Arguments select sections by name.
+
+mod agent;
+mod attach;
+mod figures;
+mod latency;
+mod overhead;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/cli/support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+
+const SECTIONS: [(&str, fn()); 6] = [
+    ("attach", attach::against_other_tools),
+    ("probe", overhead::per_call),
+    ("solver", overhead::solver),
+    ("start", latency::start_up),
+    ("agent", agent::footprint),
+    ("deadlock", latency::deadlock_to_report),
+];
+
+fn main() -> ExitCode {
+    // Cargo adds flags of its own.
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    if let Some(unknown) = wanted.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("no section {unknown}; there are: {}", names.join(" "));
+        return ExitCode::from(2);
+    }
+    println!("{}", figures::machine());
+    for (name, section) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n{name}");
+            section();
+        }
+    }
+    ExitCode::SUCCESS
+}
