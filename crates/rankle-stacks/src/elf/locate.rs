@@ -10,24 +10,24 @@ use crate::live::{Mapping, Maps, read_memory};
 const LARGEST_COPY: u64 = 1 << 30;
 
 pub fn image(pid: u32, maps: &Maps, mapping: &Mapping) -> Option<Image> {
-    let path = maps.path(mapping);
+    let path = &mapping.path;
     if path == "[vdso]" {
         return Image::from_memory(read_memory(pid, mapping.start, mapping.end - mapping.start), 0);
     }
-    let base = maps.first_of(mapping).map(|first| first.start);
+    let base = || maps.base_of(mapping);
     let is_mapped_file = |image: &Image| {
         let Some(file) = image.metadata() else { return false };
         // Overlay file systems and btrfs give `stat` other numbers than they give the memory map.
-        (file.dev(), file.ino()) == (mapping.device, mapping.inode)
+        (file.dev(), file.ino()) == mapping.file()
             || ((file.ino() == mapping.inode || !path.ends_with(" (deleted)") || image.build_id().is_some())
-                && base.is_some_and(|base| starts_alike(image, &read_memory(pid, base, 4096))))
+                && base().is_some_and(|base| starts_alike(image, &read_memory(pid, base, 4096))))
     };
     let open = |path: String| Image::open(path.as_ref());
     [format!("/proc/{pid}/root{path}"), format!("/proc/{pid}/exe"), path.to_owned()]
         .into_iter()
         .find_map(|path| open(path).filter(is_mapped_file))
         .or_else(|| open(format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.end)))
-        .or_else(|| from_memory(pid, base?))
+        .or_else(|| from_memory(pid, base()?))
 }
 
 /// The first page holds the size of every segment, and the build id when there is one.

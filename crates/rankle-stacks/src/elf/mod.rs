@@ -29,7 +29,7 @@ pub struct Modules(Mutex<HashMap<(u64, u64), Cell>>);
 
 impl Modules {
     pub fn get(&self, pid: u32, maps: &Maps, mapping: &Mapping) -> Option<Arc<Module>> {
-        let path = maps.path(mapping);
+        let path = &mapping.path;
         if mapping.inode == 0 && path != "[vdso]" {
             return None;
         }
@@ -38,7 +38,7 @@ impl Modules {
             let path = path.strip_suffix(" (deleted)").unwrap_or(path).to_owned();
             Some(Arc::new(Module { path, pid, tables: Tables::new(&image), image }))
         };
-        let cell = Arc::clone(lock(&self.0).entry((mapping.device, mapping.inode)).or_default());
+        let cell = Arc::clone(lock(&self.0).entry(mapping.file()).or_default());
         let mut tried = false;
         let module = cell.get_or_init(|| {
             tried = true;

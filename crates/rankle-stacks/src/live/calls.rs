@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::maps::Space;
 use super::memory::read_memory;
 use super::procfs::{self, Task};
+use super::space::Space;
 use crate::elf::Module;
 
 pub struct Call {

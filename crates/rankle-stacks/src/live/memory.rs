@@ -10,12 +10,20 @@ const BLOCK: u64 = 4096;
 /// How much of a stack is copied at once, from its inner end.
 const INNER_STACK: u64 = 64 << 10;
 
-pub fn read_into(task: u32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+fn read_into(task: u32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
     // SAFETY: the kernel writes only to `buffer`, within its length, and checks the remote address.
     let count = unsafe { libc::process_vm_readv(task as libc::pid_t, &local, 1, &remote, 1, 0) };
     usize::try_from(count).map_err(|_| io::Error::last_os_error())
+}
+
+/// Fails if the process's memory may not be read, and waits if its memory map is locked.
+pub fn probe(task: u32) -> io::Result<()> {
+    match read_into(task, 0, &mut [0]) {
+        Err(error) if error.raw_os_error() != Some(libc::EFAULT) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// As much of a range as is readable from its start.

@@ -6,6 +6,7 @@ mod maps;
 mod memory;
 mod procfs;
 mod refusal;
+mod space;
 mod stop;
 mod visit;
 
@@ -13,9 +14,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use calls::{Call, Waits};
 pub use crew::Crew;
-pub use maps::{Mapping, Maps, Space};
+pub use maps::{Mapping, Maps};
 pub use memory::{Memory, read_memory};
 pub use refusal::{GONE, can_trace};
+pub use space::Space;
 pub use visit::{Look, Report, Subject};
 
 /// Locks data that stays usable after a panic, since each update to it is a single step.

@@ -3,8 +3,7 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
-use super::maps::Space;
-use super::memory::read_into;
+use super::memory::probe;
 use super::procfs::{self, Task};
 use super::stop;
 
@@ -57,10 +56,6 @@ pub fn can_trace(pid: u32) -> io::Result<()> {
     while task.status().and_then(|status| status.number("TracerPid")) == Some(tracer as u64) {
         std::thread::yield_now();
     }
-    let read = || {
-        task.entry()?;
-        let space = Space::read(pid, &Default::default())?;
-        read_into(pid, space.maps.any_code().unwrap_or(0), &mut [0]).map(drop)
-    };
+    let read = || task.entry().and_then(|_| probe(pid));
     attached.and_then(|()| read()).map_err(|error| io::Error::new(error.kind(), explain(task, &error)))
 }

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use rankle_model::State;
 
 use super::calls::{self, Call};
-use super::maps::Space;
-use super::memory::{Memory, read_into};
+use super::memory::{Memory, probe};
 use super::procfs::{self, Entry, Stat, Task};
+use super::space::Space;
 use super::stop::{self, Failure};
 use super::{lock, refusal};
 use crate::arch::Registers;
@@ -118,6 +118,9 @@ impl Visit {
             }
             self.beat();
         }
+        if let Some(space) = &self.subject.space {
+            space.maps.close();
+        }
         Ok(())
     }
 
@@ -148,7 +151,7 @@ impl Visit {
     }
 
     fn look(&mut self, task: Task, stat: &Stat, look: &mut Look) -> Result<(), Failure> {
-        if self.subject.space.as_ref().is_none_or(|space| !self.fresh_maps && is_dead(space)) {
+        if self.subject.space.as_ref().is_none_or(|space| !self.fresh_maps && probe(space.task).is_err()) {
             self.read_maps(task)?;
         }
         self.take(task, stat, look)?;
@@ -169,7 +172,7 @@ impl Visit {
     fn take(&mut self, task: Task, stat: &Stat, look: &mut Look) -> Result<(), Failure> {
         let Some(space) = &self.subject.space else { return Ok(()) };
         // If the memory map is locked, it is better to hang here than while holding a thread.
-        read_into(task.tid, space.maps.any_code().unwrap_or(0), &mut [0]).or_else(ignore_fault)?;
+        probe(task.tid).map_err(Failure::Refused)?;
         let mut entry = blocked_entry(task, stat).map_err(Failure::Refused)?;
         let mut tries = 0;
         while let Some(seen) = entry {
@@ -251,14 +254,6 @@ impl Visit {
         }
         Ok(())
     }
-}
-
-fn is_dead(space: &Space) -> bool {
-    read_into(space.task, space.maps.any_code().unwrap_or(0), &mut [0]).is_err()
-}
-
-fn ignore_fault(error: io::Error) -> Result<usize, Failure> {
-    if error.raw_os_error() == Some(libc::EFAULT) { Ok(0) } else { Err(Failure::Refused(error)) }
 }
 
 /// Where the thread is blocked, if it is.

@@ -1,0 +1,5 @@
+/* A shared library that calls back. */
+void through_library(void (*callback)(void)) {
+    callback();
+    __asm__ volatile("");
+}
