@@ -23,7 +23,7 @@ fn a_blocked_epoll_wait_is_not_interrupted() {
 fn an_epoll_wait_that_races_with_the_stop_is_not_interrupted() {
     let Some(folder) = Folder::with("busy.c", "") else { return };
     // With some work between the calls, the thread is often found running just before one.
-    for work in ["0", "100000"] {
+    for work in ["0", "400000"] {
         let mut target = folder.start(&["epoll", work]);
         let shot = target.capture(4000, Duration::from_micros(100));
         assert!(work == "0" || !shot.0.pauses.is_empty());

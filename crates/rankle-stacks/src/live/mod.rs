@@ -4,6 +4,7 @@ mod calls;
 mod crew;
 mod maps;
 mod memory;
+mod patience;
 mod procfs;
 mod refusal;
 mod space;

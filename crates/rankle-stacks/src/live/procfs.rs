@@ -50,8 +50,9 @@ impl Status {
 pub struct Stat {
     pub name: String,
     pub state: State,
-    /// It has spent at least as much time in the kernel as in its own code.
-    pub mostly_in_kernel: bool,
+    /// Time on a core, in ticks of 10 ms.
+    pub user_ticks: u64,
+    pub kernel_ticks: u64,
 }
 
 /// Where a thread that is not running entered the kernel.
@@ -88,9 +89,9 @@ impl Task {
             "Z" | "X" => State::Exited,
             _ => State::Sleeping,
         };
-        let user: u64 = fields.nth(10)?.parse().ok()?;
-        let kernel: u64 = fields.next()?.parse().ok()?;
-        Some(Stat { name: name.to_owned(), state, mostly_in_kernel: kernel >= user })
+        let user_ticks = fields.nth(10)?.parse().ok()?;
+        let kernel_ticks = fields.next()?.parse().ok()?;
+        Some(Stat { name: name.to_owned(), state, user_ticks, kernel_ticks })
     }
 
     pub fn state(self) -> State {

@@ -1,7 +1,6 @@
 //! One sample of one process: decides for each thread whether it may be stopped, and takes its stack.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -9,16 +8,14 @@ use rankle_model::State;
 
 use super::calls::{self, Call};
 use super::memory::{Memory, probe};
-use super::procfs::{self, Entry, Stat, Task};
+use super::patience::{Switches, blocked_entry};
+use super::procfs::{self, Stat, Task};
 use super::space::Space;
 use super::stop::{self, Failure};
 use super::{lock, refusal};
 use crate::arch::Registers;
 use crate::elf::Modules;
 use crate::unwind::{End, Unwinder, Walk};
-
-/// How long a running thread that is busy with I/O is given to block by itself.
-const WAIT_TO_BLOCK: Duration = Duration::from_millis(20);
 
 /// A process, and what is kept about it from one sample to the next.
 pub struct Subject {
@@ -54,7 +51,6 @@ pub struct Report {
 }
 
 /// A report as it grows, so that a visit which hangs in the kernel still yields what it had.
-#[derive(Default)]
 pub struct Progress {
     pub report: Report,
     /// When the visit last showed a sign of life; `None` while it waits for a worker.
@@ -71,6 +67,8 @@ pub struct Visit {
     pending: Option<Vec<(usize, Task, Stat)>>,
     /// The memory map was read during this visit.
     fresh_maps: bool,
+    /// As counted when the sample began.
+    main_switches: Option<Switches>,
 }
 
 /// The calling thread is still attached to a thread that did not stop, and must end.
@@ -78,8 +76,12 @@ pub struct MustEnd;
 
 impl Visit {
     pub fn new(subject: Subject, modules: &Arc<Modules>, states_only: bool) -> Self {
-        let (progress, modules) = (Arc::default(), Arc::clone(modules));
-        Self { subject, progress, modules, states_only, pending: None, fresh_maps: false }
+        let status = Task::main(subject.pid).status();
+        let main_switches = status.as_ref().and_then(Switches::of);
+        let tracer = status.and_then(|status| status.tracer()).filter(|&pid| pid != std::process::id());
+        let progress = Progress { report: Report { tracer, ..Report::default() }, pulse: None };
+        let (progress, modules) = (Arc::new(Mutex::new(progress)), Arc::clone(modules));
+        Self { subject, progress, modules, states_only, pending: None, fresh_maps: false, main_switches }
     }
 
     /// After an error, another thread may call this again to do the rest.
@@ -138,9 +140,7 @@ impl Visit {
         let found = tasks.filter_map(|task| Some((task, task.stat()?)));
         let mut pending: Vec<_> =
             found.enumerate().map(|(index, (task, stat))| (index, task, stat)).collect();
-        let tracer = Task::main(pid).status().and_then(|status| status.tracer());
         let report = &mut lock(&self.progress).report;
-        report.tracer = tracer.filter(|&tracer| tracer != std::process::id());
         for (_, task, stat) in &pending {
             let name = stat.name.clone();
             report.threads.push(Look { tid: task.tid, name, state: stat.state, walk: None, call: None });
@@ -173,7 +173,8 @@ impl Visit {
         let Some(space) = &self.subject.space else { return Ok(()) };
         // If the memory map is locked, it is better to hang here than while holding a thread.
         probe(task.tid).map_err(Failure::Refused)?;
-        let mut entry = blocked_entry(task, stat).map_err(Failure::Refused)?;
+        let earlier = self.main_switches.filter(|_| task.tid == task.pid);
+        let mut entry = blocked_entry(task, stat, earlier).map_err(Failure::Refused)?;
         let mut tries = 0;
         while let Some(seen) = entry {
             let top = space.maps.find(seen.sp).map(|mapping| mapping.end);
@@ -187,7 +188,7 @@ impl Visit {
                     return Ok(());
                 }
                 if entry.is_none() {
-                    entry = blocked_entry(task, stat).map_err(Failure::Refused)?;
+                    entry = blocked_entry(task, stat, earlier).map_err(Failure::Refused)?;
                 }
                 continue;
             }
@@ -253,30 +254,5 @@ impl Visit {
             }
         }
         Ok(())
-    }
-}
-
-/// Where the thread is blocked, if it is.
-///
-/// A thread in a long write to a pipe or socket runs whenever there is room, and a stop would cut
-/// the write short. So one that lives mostly in the kernel, and mostly leaves its core of its own
-/// accord, is given a moment to block.
-fn blocked_entry(task: Task, stat: &Stat) -> io::Result<Option<Entry>> {
-    let mut entry = task.entry()?;
-    let sleeps_often = || {
-        let status = task.status()?;
-        Some(4 * status.number("voluntary_ctxt_switches")? > status.number("nonvoluntary_ctxt_switches")?)
-    };
-    if entry.is_some() || !stat.mostly_in_kernel {
-        return Ok(entry);
-    }
-    let patience = if sleeps_often() == Some(true) { WAIT_TO_BLOCK } else { Duration::ZERO };
-    let deadline = Instant::now() + patience;
-    loop {
-        entry = task.entry()?;
-        if entry.is_some() || Instant::now() >= deadline {
-            return Ok(entry);
-        }
-        std::thread::sleep(Duration::from_micros(50));
     }
 }
