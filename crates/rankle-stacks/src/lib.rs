@@ -40,7 +40,7 @@ pub struct Capture {
     /// In the order of the pids that were asked for.
     pub processes: Vec<Process>,
     /// One for each process and sample in which a thread was stopped: the sum over its threads of
-    /// the time from when each was last known to be free until it was released.
+    /// the time from when each was last known to be free until the call that released it.
     pub pauses: Vec<Duration>,
 }
 

@@ -78,3 +78,33 @@ fn a_refusal_names_its_cause_and_keeps_the_states() {
     assert_eq!(shot.0.processes[0].problem, Some(error));
     assert_eq!((shot.sample(0).state, shot.sample(0).stack), (State::Sleeping, None));
 }
+
+#[test]
+fn a_process_whose_memory_hangs_is_given_up_alone() {
+    let Some((folder, other)) = Folder::with("unreadable.c", "").zip(Folder::with("nested.c", "")) else {
+        return;
+    };
+    let (mut stuck, healthy) = (folder.start(&[]), other.start(&[]));
+    if stuck.line() != "armed" {
+        // This is a privilege, not a component that CI could install.
+        return common::skipped("userfaultfd is not permitted");
+    }
+    stuck.await_state('S');
+    healthy.capture_blocked();
+    let plan = rankle_stacks::Plan { samples: 2, interval: Duration::ZERO };
+    let processes = Sampler::new().capture(&[stuck.pid(), healthy.pid()], &plan).processes;
+    assert!(processes[0].problem.as_ref().unwrap().contains("hangs in the kernel"));
+    assert!(processes[0].threads[0].samples.iter().all(|sample| sample.state == State::Sleeping));
+    assert!(processes[1].threads[0].samples.iter().all(|sample| sample.stack.is_some()));
+}
+
+#[test]
+fn a_sampler_keeps_working_on_another_thread() {
+    let Some(folder) = Folder::with("nested.c", "") else { return };
+    let target = folder.start(&[]);
+    target.capture_blocked();
+    let (pid, mut sampler) = (target.pid(), Sampler::new());
+    let first = sampler.capture(&[pid], &ONCE);
+    let second = std::thread::spawn(move || sampler.capture(&[pid], &ONCE)).join().unwrap();
+    assert_eq!((first.table, first.processes), (second.table, second.processes));
+}

@@ -105,10 +105,24 @@ impl Crew {
     }
 }
 
+/// A worker sleeps until its target has stopped, and the target is held for as long as it oversleeps.
+fn wake_promptly() {
+    const SHORTEST_SLICE: u64 = 100_000;
+    // SAFETY: `sched_attr` holds only integers, and each call is given its size. All three calls
+    // affect only this thread, and may fail without harm.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong);
+        // Since Linux 6.12 a thread that asks for short slices goes ahead of spinning ranks.
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
+            attributes.sched_runtime = SHORTEST_SLICE;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw mut attributes, 0);
+        }
+    }
+}
+
 fn work(queue: &Queue, sender: &Sender<Message>) {
-    // By default a sleep may run 50 µs over, during which the target would be held for nothing.
-    // SAFETY: this option takes a number, and affects only the calling thread.
-    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+    wake_promptly();
     loop {
         let Some((index, mut visit)) = lock(queue).pop_front() else { return };
         let outcome = catch_unwind(AssertUnwindSafe(|| visit.run()));

@@ -9,12 +9,13 @@ use super::stop;
 
 pub const GONE: &str = "the process has exited";
 
-pub fn is_gone(error: &io::Error) -> bool {
+fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT))
 }
 
 pub fn explain(task: Task, error: &io::Error) -> String {
-    let status = task.status().filter(|_| !is_gone(error) && task.state() != rankle_model::State::Exited);
+    // An exiting thread gives up its memory first, and from then on looks as if it were not dumpable.
+    let status = task.status().filter(|status| !is_gone(error) && status.field("VmSize").is_some());
     let Some(status) = status else { return GONE.to_owned() };
     if error.kind() != io::ErrorKind::PermissionDenied {
         return format!("the process cannot be read: {error}");

@@ -79,9 +79,11 @@ pub fn hold<T>(
     let copy = copy(&registers);
     // The thread may have stopped to take a signal instead, which is lost unless it is handed back.
     let signal = if is_event { 0 } else { reason.si_signo };
+    // The released thread often takes this core, so the time after the call says nothing of the pause.
+    let pause = last_free.elapsed();
     // SAFETY: the data is a signal number.
     unsafe { ptrace(libc::PTRACE_DETACH.into(), tid, 0, signal as usize) }.map_err(exited)?;
-    Ok(Held { registers, copy, pause: last_free.elapsed(), was_stopped })
+    Ok(Held { registers, copy, pause, was_stopped })
 }
 
 fn transfer_registers(
@@ -127,5 +129,45 @@ fn await_stop(task: Task, asked: Instant, waiting: impl Fn()) -> Result<(libc::s
         if waited > SPIN {
             std::thread::sleep((waited / 8).clamp(Duration::from_micros(30), Duration::from_micros(400)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    /// A visit never asks this of a thread in state D, but a running one may get there first.
+    #[test]
+    fn a_thread_that_cannot_stop_is_freed_when_its_tracer_ends() {
+        let (input, mut release) = io::pipe().unwrap();
+        // SAFETY: the children make only system calls. The first waits in state D for the second.
+        let pid = unsafe {
+            let pid = libc::fork();
+            if pid == 0 {
+                libc::close(release.as_raw_fd());
+                if libc::syscall(libc::SYS_clone, libc::CLONE_VFORK | libc::SIGCHLD, 0, 0, 0, 0) == 0 {
+                    libc::read(input.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1);
+                }
+                libc::_exit(7);
+            }
+            pid
+        };
+        let task = Task::main(pid as u32);
+        while task.state() != State::Uninterruptible {
+            std::thread::yield_now();
+        }
+        let outcome = std::thread::spawn(move || hold(task, || (), |_| ())).join().unwrap();
+        assert!(matches!(outcome, Err(Failure::StillAttached(State::Uninterruptible))));
+        while task.status().unwrap().number("TracerPid") != Some(0) {
+            std::thread::yield_now();
+        }
+        release.write_all(b"x").unwrap();
+        let mut status = 0;
+        // SAFETY: waitpid writes one integer.
+        assert_eq!(unsafe { libc::waitpid(pid, &mut status, libc::WUNTRACED) }, pid);
+        assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == 7);
     }
 }

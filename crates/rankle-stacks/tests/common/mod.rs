@@ -17,11 +17,15 @@ pub fn have(tools: &[&str]) -> bool {
     let missing = tools.iter().find(|tool| !std::env::split_paths(&path).any(|dir| dir.join(tool).exists()));
     if let Some(tool) = missing {
         assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
-        // The test harness hides what `eprintln!` prints.
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: {tool} is not installed").unwrap();
+        skipped(&format!("{tool} is not installed"));
     }
     missing.is_none()
+}
+
+#[allow(clippy::explicit_write, reason = "the test harness hides what `eprintln!` prints")]
+pub fn skipped(why: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").unwrap();
 }
 
 pub fn source(name: &str) -> PathBuf {
