@@ -2,7 +2,7 @@
 
 mod common;
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use common::{Folder, ONCE, Target, have, until};
@@ -85,7 +85,9 @@ fn a_process_under_a_debugger_has_a_stack() {
     let target = folder.start(&[]);
     target.capture_blocked();
     let pid = target.pid().to_string();
-    let gdb = Target::spawn(Command::new("gdb").args(["-q", "-nx", "-readnever", "-p", &pid]));
+    let gdb = Target::spawn(
+        Command::new("gdb").args(["-q", "-nx", "-readnever", "-p", &pid]).stderr(Stdio::null()),
+    );
     let shot =
         target.capture_when(|shot| shot.sample(0).state == State::Traced && shot.sample(0).stack.is_some());
     shot.assert_path("main outer folded leaf pause");

@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
             compute(atol(argv[2]));
             faults += epoll_wait(epoll, &event, 1, 1) != 0;
         } else if (is(argv[1], "signals")) {
-            compute(2000);
+            compute(20000);
             raise(SIGUSR1);
             faults = ++sent - handled;
         } else if (is(argv[1], "stream")) {
