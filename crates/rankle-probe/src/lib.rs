@@ -1,1 +1,44 @@
-//! The library that rankle preloads into ranks.
+//! The library that rankle preloads into every process of a job.
+//!
+//! It wraps MPI routines and notes in shared memory what each thread waits for. Between
+//! `MPI_Init` and `MPI_Finalize` a wrapper allocates nothing, takes no lock and makes no system
+//! call, except on a thread's first call. It never communicates, so ranks with and without it mix.
+//!
+//! This crate is internal to rankle and has no stable interface.
+
+#![no_std]
+
+mod abi;
+mod agent;
+mod calls;
+mod channels;
+mod comms;
+mod conceal;
+mod elf;
+mod exports;
+mod rank;
+mod requests;
+mod sys;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn constructor() {
+        let _errno = sys::KeepErrno::new();
+        let linked = conceal::unbacked_exports();
+        agent::announce(linked);
+    }
+    constructor
+};
+
+/// AddressSanitizer refuses to start when any library is preloaded before it.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
+#[cfg(preload)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    sys::abort()
+}

@@ -1,1 +1,47 @@
-//! The memory layout that the probe shares with the agent.
+//! What the probe and the agent have in common: the shared memory's layout, the table of MPI
+//! routines, and the greeting on the agent's socket.
+//!
+//! This crate is internal to rankle and has no stable interface. One binary holds both sides,
+//! so the layout has a guard but no versions.
+
+#![no_std]
+
+mod layout;
+mod routines;
+
+pub use layout::*;
+pub use routines::{Many, NO_ROOT, ROUTINES, Routine, Shape};
+
+use core::ffi::CStr;
+
+/// The abstract name of the agent's socket. The probe does nothing without it.
+pub const SOCKET_VARIABLE: &CStr = c"RANKLE_SOCKET";
+/// The rankle executable, which the first rank on a node starts as `rankle agent`.
+pub const AGENT_VARIABLE: &CStr = c"RANKLE_AGENT";
+
+/// A process with one of these may be a rank. The agent decides whether it is.
+pub const RANK_VARIABLES: [&CStr; 10] = [
+    c"OMPI_COMM_WORLD_RANK",
+    c"PMI_RANK",
+    c"PMI_ID",
+    c"PMIX_RANK",
+    c"PALS_RANKID",
+    c"FLUX_TASK_RANK",
+    c"JSM_NAMESPACE_RANK",
+    c"RANK",
+    c"CmiMyNode",
+    c"SLURM_PROCID",
+];
+
+/// The first byte that a process sends to the agent.
+pub mod hello {
+    /// It has a rank variable and no MPI library, so far.
+    pub const LAUNCHED: u8 = b'L';
+    /// It is linked to an MPI library.
+    pub const LINKED: u8 = b'M';
+    /// It is entering `MPI_Init`; a descriptor for its [`Shared`](crate::Shared) comes along.
+    pub const INIT: u8 = b'I';
+}
+
+/// The name of the shared memory in `/proc/PID/maps`.
+pub const MEMORY_NAME: &CStr = c"rankle-probe";

@@ -1,0 +1,179 @@
+//! The exported wrappers: `MPI_X`, `PMPI_X` and their large-count `_c` forms, for each routine.
+//!
+//! Every argument of these routines is an integer or a pointer, so each is passed on as a whole
+//! register. A library whose types are unknown therefore gets exactly what the program passed.
+
+use crate::elf::{self, Name};
+use rankle_shm::{Many, NO_ROOT, Shape, U64};
+
+pub struct Export {
+    pub name: Name,
+    /// The next definition of this name, once it is known.
+    pub target: U64,
+    pub wrapper: *const (),
+    /// What the loader calls to bind to this export once it is concealed.
+    pub resolver: extern "C" fn() -> usize,
+}
+
+// SAFETY: `wrapper` is the address of code, and the rest is immutable or atomic.
+unsafe impl Sync for Export {}
+
+impl Export {
+    #[cold]
+    fn look_up(&self) -> usize {
+        let target = elf::search_after_probe(|object| object.definition(self.name)).unwrap_or(0);
+        self.target.set(target as u64);
+        target
+    }
+
+    fn resolve(&self) -> usize {
+        if self.look_up() == 0 { 0 } else { self.wrapper as usize }
+    }
+}
+
+/// A call on its way to the MPI library. Its arguments may be changed before it is forwarded.
+pub struct Call<'a> {
+    pub routine: u8,
+    pub arguments: &'a mut [usize],
+    target: usize,
+    invoke: unsafe fn(usize, *const usize) -> i32,
+}
+
+impl Call<'_> {
+    #[inline(always)]
+    pub fn forward(&self) -> i32 {
+        // SAFETY: `invoke` was generated for this many arguments, and `target` is that routine.
+        unsafe { (self.invoke)(self.target, self.arguments.as_ptr()) }
+    }
+
+    #[inline(always)]
+    pub fn word(&self, position: usize) -> usize {
+        self.arguments.get(position).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn int(&self, position: usize) -> i32 {
+        self.word(position) as i32
+    }
+
+    #[inline(always)]
+    pub fn last(&self) -> usize {
+        self.arguments.last().copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn set_last(&mut self, value: usize) {
+        if let Some(last) = self.arguments.last_mut() {
+            *last = value;
+        }
+    }
+}
+
+/// What a call returns when no library defines it.
+const NO_MPI: i32 = 1;
+
+macro_rules! named_arguments {
+    (0 $then:ident $($rest:tt)*) => { $then!($($rest)* []); };
+    (1 $then:ident $($rest:tt)*) => { $then!($($rest)* [a]); };
+    (2 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b]); };
+    (3 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c]); };
+    (4 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d]); };
+    (5 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e]); };
+    (6 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e f]); };
+    (7 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e f g]); };
+    (8 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e f g h]); };
+    (9 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e f g h i]); };
+    (10 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e f g h i j]); };
+    (12 $then:ident $($rest:tt)*) => { $then!($($rest)* [a b c d e f g h i j k l]); };
+}
+
+macro_rules! word {
+    ($argument:ident) => {
+        usize
+    };
+}
+
+macro_rules! export {
+    ($static:ident $prefix:literal $suffix:literal $name:ident [$($argument:ident)*]) => {
+        Export {
+            name: Name::new(concat!($prefix, stringify!($name), $suffix)),
+            target: U64::zero(),
+            wrapper: {
+                #[unsafe(export_name = concat!($prefix, stringify!($name), $suffix))]
+                extern "C" fn wrapper($($argument: usize),*) -> i32 {
+                    // Never a tail call: this frame names the routine on the stack.
+                    core::hint::black_box(enter(&FORMS[$static], &mut [$($argument),*]))
+                }
+                wrapper as *const ()
+            },
+            resolver: {
+                extern "C" fn resolver() -> usize {
+                    FORMS[$static].resolve()
+                }
+                resolver
+            },
+        }
+    };
+}
+
+const MPI: usize = 0;
+const PMPI: usize = 1;
+const MPI_LARGE: usize = 2;
+const PMPI_LARGE: usize = 3;
+
+macro_rules! routine {
+    ($name:ident ($shape:expr) [$($argument:ident)*]) => {
+        #[allow(non_snake_case)]
+        mod $name {
+            use super::*;
+
+            pub static FORMS: [Export; 4] = [
+                export!(MPI "MPI_" "" $name [$($argument)*]),
+                export!(PMPI "PMPI_" "" $name [$($argument)*]),
+                export!(MPI_LARGE "MPI_" "_c" $name [$($argument)*]),
+                export!(PMPI_LARGE "PMPI_" "_c" $name [$($argument)*]),
+            ];
+
+            type Arguments = [usize; <[&str]>::len(&[$(stringify!($argument)),*])];
+
+            unsafe fn invoke(target: usize, arguments: *const usize) -> i32 {
+                type Routine = unsafe extern "C" fn($(word!($argument)),*) -> i32;
+                // SAFETY: the caller passes this routine's address and arguments.
+                unsafe {
+                    let [$($argument),*] = *arguments.cast::<Arguments>();
+                    core::mem::transmute::<usize, Routine>(target)($($argument),*)
+                }
+            }
+
+            // Each routine gets its own copy of the recording code, with its shape folded in.
+            #[inline(never)]
+            fn enter(export: &Export, arguments: &mut Arguments) -> i32 {
+                let target = match export.target.get() as usize {
+                    0 => export.look_up(),
+                    known => known,
+                };
+                if target == 0 {
+                    return NO_MPI;
+                }
+                let shape = {
+                    use Shape::*;
+                    $shape
+                };
+                crate::calls::record(shape, Call { routine: Index::$name as u8, arguments, target, invoke })
+            }
+        }
+    };
+}
+
+macro_rules! all {
+    ($($name:ident $count:tt $shape:expr;)*) => {
+        #[allow(non_camel_case_types)]
+        enum Index { $($name),* }
+
+        $(named_arguments!($count routine $name ($shape));)*
+
+        pub static EXPORTS: &[&[Export; 4]] = &[$(&$name::FORMS),*];
+    };
+}
+
+rankle_shm::with_routines!(all);
