@@ -3,8 +3,43 @@
 //! This crate is internal to rankle and has no stable interface. Its serialised form is the
 //! record format, though: a field may be added with a default, but never renamed or removed.
 
+mod finding;
+mod mpi;
+mod observation;
 mod ranks;
 mod stack;
 
+pub use finding::{Certainty, Evidence, Finding, Group, Kind, Path, Report};
+pub use mpi::{Call, Channel, Collective, Comm, CommId, Envelope, Mpi, MpiThread, Op, WORLD};
+pub use observation::{
+    Basis, Case, Crawl, Examination, LastOutput, Load, Phase, RankState, Reason, Run, Snapshot,
+};
 pub use ranks::{Rank, RankSet};
 pub use stack::{Frame, Process, Sample, Stack, StackTable, State, Syscall, Target, Thread};
+
+/// A length of time in seconds, or a time of day in seconds since 1970.
+pub type Seconds = f64;
+
+/// `0.4s`, `12s`, `4m12s` or `3h05m`.
+pub fn span(seconds: Seconds) -> String {
+    match seconds.round() as u64 {
+        _ if seconds < 0.95 => format!("{:.1}s", seconds.max(0.0)),
+        s @ 0..60 => format!("{s}s"),
+        s @ 60..3600 => format!("{}m{:02}s", s / 60, s % 60),
+        s => format!("{}h{:02}m", s / 3600, s % 3600 / 60),
+    }
+}
+
+/// `1 rank` or `3 ranks`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn spans_have_two_units_at_most() {
+        let spans = [0.42, 12.2, 59.7, 252.0, 11_130.0].map(super::span);
+        assert_eq!(spans, ["0.4s", "12s", "1m00s", "4m12s", "3h05m"]);
+    }
+}

@@ -1,0 +1,92 @@
+//! What a diagnosis concludes.
+
+use crate::{Frame, RankSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Hang,
+    Slowdown,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Hang => "hang",
+            Kind::Slowdown => "slowdown",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Certainty {
+    Possible,
+    Likely,
+    Proven,
+}
+
+impl Certainty {
+    pub fn name(self) -> &'static str {
+        match self {
+            Certainty::Possible => "possible",
+            Certainty::Likely => "likely",
+            Certainty::Proven => "proven",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evidence {
+    /// `probe`, `stacks`, `progress` or `output`.
+    pub source: &'static str,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub kind: Kind,
+    pub certainty: Certainty,
+    pub summary: String,
+    /// Those to blame; empty when none is, or when that is unknown.
+    pub ranks: RankSet,
+    pub hosts: Vec<String>,
+    pub frame: Option<Frame>,
+    /// Whose frame that is: `rank 17, host n2, pid 40211`.
+    pub process: Option<String>,
+    /// The decisive line comes first.
+    pub evidence: Vec<Evidence>,
+    pub next_steps: Vec<String>,
+    /// Why `--on-hang kill` must leave the job alone; `None` when it may end it.
+    pub spare: Option<&'static str>,
+}
+
+/// Ranks whose main thread has the same stack.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub ranks: RankSet,
+    /// Outermost first.
+    pub frames: Vec<Frame>,
+}
+
+/// Threads that have the same stack and are doing the same thing: one branch of the tree.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    pub ranks: RankSet,
+    /// Outermost first.
+    pub frames: Vec<Frame>,
+    pub note: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    /// The likeliest root cause first.
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    pub groups: Vec<Group>,
+    pub paths: Vec<Path>,
+    /// Idle helper threads, which are not among the `paths`.
+    pub folded_threads: usize,
+    /// What to say when there is no finding.
+    pub outcome: String,
+    /// What kept rankle from seeing all of the job.
+    pub notes: Vec<String>,
+}

@@ -1,0 +1,151 @@
+//! What was seen of a job: snapshots of its nodes, and why they were taken.
+
+use crate::{Mpi, Process, Rank, RankSet, Seconds, StackTable, State};
+use serde::{Deserialize, Serialize};
+
+/// One node's ranks at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub host: String,
+    /// The request that it answers.
+    pub round: u32,
+    /// How long this node had made no progress.
+    pub quiet: Seconds,
+    pub ranks: Vec<RankState>,
+    pub table: StackTable,
+    pub crawl: Option<Crawl>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// It shows no sign of MPI, or has no probe.
+    #[default]
+    Unknown,
+    /// It shows no sign of MPI yet, and is a command of a script that may go on to start it.
+    Script,
+    /// It has an MPI library, and has not called `MPI_Init`.
+    Loaded,
+    Initializing,
+    Running,
+    Finalizing,
+    Finalized,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RankState {
+    pub rank: Rank,
+    pub pid: u32,
+    /// Its main thread's state, which is known even when no stacks were taken.
+    pub state: Option<State>,
+    pub phase: Phase,
+    pub mpi: Option<Mpi>,
+    /// Why `mpi` is missing, where that is more than the probe's absence.
+    pub unprobed: Option<String>,
+    /// The rank's own process and then its descendants, if stacks were taken.
+    pub processes: Vec<Process>,
+}
+
+/// A lasting fall in the rate at which a node's ranks complete MPI operations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Crawl {
+    /// How long the ranks had been running when it began.
+    pub began_after: Seconds,
+    pub lasted: Seconds,
+    /// Operations a second.
+    pub rate_before: f64,
+    pub rate: f64,
+    pub loads: Vec<Load>,
+}
+
+/// The share of its time that a rank spent outside MPI.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub rank: Rank,
+    pub before: f64,
+    pub now: f64,
+}
+
+/// Where a stall threshold comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The job has no rhythm yet.
+    Default,
+    Learned,
+    /// `--stall-after`.
+    Explicit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// Some ranks seem deadlocked. Nothing short of proof is a finding.
+    Deadlock,
+    /// No progress for `threshold`. With `pattern`, only output that matches counts as progress.
+    Stall {
+        threshold: Seconds,
+        basis: Basis,
+        pattern: bool,
+    },
+    Crawl,
+    /// The user asked, and nothing is known of the job's past.
+    #[default]
+    Attach,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastOutput {
+    pub text: String,
+    pub ago: Seconds,
+}
+
+/// Why and how a job was examined: everything but the snapshots.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Case {
+    pub reason: Reason,
+    /// The second of its two rounds.
+    pub round: u32,
+    /// The time between the rounds.
+    pub gap: Seconds,
+    /// How long there had been no progress.
+    pub quiet: Seconds,
+    /// How many ranks the job has, as far as that is known.
+    pub size: u32,
+    /// The nodes that did not answer, with their ranks.
+    pub silent: Vec<(String, RankSet)>,
+    /// How long each node took to answer the second round.
+    pub delays: Vec<(String, Seconds)>,
+    pub last_output: Option<LastOutput>,
+    pub slurm_job: Option<String>,
+}
+
+/// Two rounds of snapshots of one job. Only the second has stacks.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Examination {
+    pub case: Case,
+    pub first: Vec<Snapshot>,
+    pub second: Vec<Snapshot>,
+    /// The job went on after all, and had been stalled or slow for this long.
+    pub ended_after: Option<Seconds>,
+}
+
+/// All that is known of one run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub program: String,
+    /// Oldest first.
+    pub examinations: Vec<Examination>,
+    /// What kept rankle from seeing all of the job.
+    pub notes: Vec<String>,
+    /// The exit code of `rankle run`.
+    pub exit_code: Option<i32>,
+    /// The job was looked at once, by `rankle attach`.
+    pub attached: bool,
+}

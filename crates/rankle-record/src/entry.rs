@@ -1,0 +1,85 @@
+//! The entries of a record. They are also all that a run's nodes say to each other.
+
+use rankle_model::{Case, RankSet, Seconds, Snapshot};
+use serde::{Deserialize, Serialize};
+
+/// One launch within a run. A script that calls `mpirun` twice has two.
+pub type Step = u32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    /// The coordinator's first entry. Arguments are left out, since they may hold secrets.
+    Start {
+        program: String,
+        host: String,
+        at: Seconds,
+        rankle: String,
+        attached: bool,
+    },
+    Pulse(Pulse),
+    /// A node's count of output lines that matched `--progress`, and the latest line of all.
+    Output {
+        matches: u64,
+        last_line: Option<String>,
+        ago: Seconds,
+    },
+    Order(Order),
+    Snapshot(Snapshot),
+    /// The coordinator drew a conclusion from two rounds of snapshots.
+    Examined(Case),
+    /// What was examined in `round` came to an end by itself.
+    Resumed {
+        round: u32,
+        after: Seconds,
+    },
+    Note(String),
+    /// An agent's last entry.
+    Goodbye,
+    /// The coordinator's last entry. The code is unknown when the launcher started rankle.
+    End {
+        exit_code: Option<i32>,
+    },
+}
+
+/// How one node's ranks of one step are getting on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pulse {
+    pub host: String,
+    pub step: Step,
+    pub at: Seconds,
+    /// The ranks that are alive.
+    pub ranks: RankSet,
+    /// How many ranks the step has on all nodes.
+    pub size: u32,
+    /// MPI operations completed so far.
+    pub operations: u64,
+    /// How long there has been no progress.
+    pub quiet: Seconds,
+    /// The longest such time that ended, once the ranks have a rhythm.
+    pub longest_gap: Option<Seconds>,
+    /// Some of the ranks here wait for each other in a way that nothing can end.
+    pub knot: bool,
+    /// Every rank here has been in one blocking MPI call for some seconds.
+    pub all_blocked: bool,
+    /// Every rank here is stopped, as when the job is suspended.
+    pub suspended: bool,
+    pub crawling: bool,
+}
+
+/// What the coordinator asks of the agents.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Snapshot {
+        step: Step,
+        round: u32,
+        stacks: bool,
+    },
+    /// Send the ranks a signal, because the user asked for a hung job to be ended.
+    Signal {
+        step: Step,
+        signal: i32,
+    },
+}

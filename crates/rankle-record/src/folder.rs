@@ -1,0 +1,98 @@
+//! The files of one run in a record folder, and appending to them.
+
+use crate::{Entry, format};
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub(crate) const WHOLE: &str = "rankle";
+pub(crate) const PART: &str = "part";
+const COORDINATOR: &str = "coordinator";
+
+/// One run's place in a record folder.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Folder {
+    pub path: PathBuf,
+    /// The start of each of its files' names. It has no dot.
+    pub run: String,
+}
+
+impl Folder {
+    pub fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.path)
+    }
+
+    pub fn whole(&self) -> PathBuf {
+        self.path.join(format!("{}.{WHOLE}", self.run))
+    }
+
+    pub fn coordinator_part(&self) -> PathBuf {
+        self.part(COORDINATOR)
+    }
+
+    pub fn part(&self, writer: &str) -> PathBuf {
+        self.path.join(format!("{}.{writer}.{PART}", self.run))
+    }
+
+    /// The files that this run's writers have begun.
+    pub fn parts(&self) -> io::Result<Vec<PathBuf>> {
+        let files = fs::read_dir(&self.path)?.filter_map(|entry| Some(entry.ok()?.path()));
+        let mut parts: Vec<_> = files
+            .filter(|file| run_of(file) == Some(&self.run) && file.extension().is_some_and(|e| e == PART))
+            .collect();
+        parts.sort();
+        Ok(parts)
+    }
+
+    /// Joins parts whose writers have finished into one file, to spare inodes.
+    /// If that fails they stay as they are, and read the same.
+    pub fn compact(&self, finished: &[PathBuf]) -> io::Result<()> {
+        let temporary = self.path.join(format!("{}.tmp", self.run));
+        let join = || {
+            let mut whole = create(&temporary)?;
+            for part in finished {
+                whole.write_all(fs::read(part)?.get(format::HEADER..).unwrap_or_default())?;
+            }
+            whole.sync_data()?;
+            if self.whole().try_exists()? {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            fs::rename(&temporary, self.whole())
+        };
+        join().inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+        finished.iter().try_for_each(fs::remove_file)
+    }
+}
+
+/// The run that a record file belongs to.
+pub(crate) fn run_of(file: &Path) -> Option<&str> {
+    file.extension().filter(|&extension| extension == WHOLE || extension == PART)?;
+    file.file_name()?.to_str()?.split('.').next()
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    let mut file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(&format::header()).inspect_err(|_| drop(fs::remove_file(path)))?;
+    Ok(file)
+}
+
+/// Appends to a file that no other process writes.
+pub struct Writer {
+    path: PathBuf,
+}
+
+impl Writer {
+    /// Fails if the file exists.
+    pub fn create(path: PathBuf) -> io::Result<Writer> {
+        create(&path).map(|_| Writer { path })
+    }
+
+    /// Opens, writes and closes: NFS shows other nodes a file's new data only after a close.
+    /// A write that fails half-way leaves a torn entry, which readers step over.
+    pub fn append(&mut self, entries: &[Entry]) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        entries.iter().try_for_each(|entry| format::encode(entry, &mut bytes))?;
+        OpenOptions::new().append(true).open(&self.path)?.write_all(&bytes)
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads a record: whole, for `explain`, or as it grows, for the nodes of a live run.
+
+use crate::folder::run_of;
+use crate::{Entry, Error, VERSION, format};
+use rankle_model::{Examination, Run, Snapshot, counted};
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+/// Follows a file that another node appends to.
+pub struct Tail {
+    pub path: PathBuf,
+    offset: u64,
+}
+
+impl Tail {
+    pub fn new(path: PathBuf) -> Tail {
+        Tail { path, offset: format::HEADER as u64 }
+    }
+
+    /// The entries that have become whole since the last call. The file is opened anew each
+    /// time, since that is when NFS drops what it has cached.
+    pub fn read(&mut self) -> io::Result<Vec<Entry>> {
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(self.offset))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let decoded = format::decode(&bytes);
+        self.offset += decoded.end as u64;
+        Ok(decoded.entries)
+    }
+}
+
+pub struct Opened {
+    pub run: Run,
+    /// What could not be read, in words for the user.
+    pub losses: Vec<String>,
+    /// A file of each other run in the same folder.
+    pub other_runs: Vec<PathBuf>,
+}
+
+/// Opens the run that a file belongs to, or the newest run in a record or a folder of records.
+pub fn open(path: &Path) -> Result<Opened, Error> {
+    let io = |path: &Path| {
+        let path = path.to_owned();
+        move |cause| Error::Io { path, cause }
+    };
+    let (files, other_runs) = if fs::metadata(path).map_err(io(path))?.is_dir() {
+        let mut runs = runs_in(path).map_err(io(path))?;
+        if runs.is_empty() {
+            let records = fs::read_dir(path).map_err(io(path))?.flatten();
+            runs.extend(records.flat_map(|record| runs_in(&record.path()).unwrap_or_default()));
+        }
+        runs.sort_by_cached_key(|files| {
+            files.iter().filter_map(|f| f.metadata().ok()?.modified().ok()).max()
+        });
+        let newest = runs.pop().ok_or_else(|| Error::NotARecord(path.to_owned()))?;
+        (newest, runs.into_iter().filter_map(|files| files.into_iter().next()).collect())
+    } else {
+        let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut siblings = runs_in(folder).unwrap_or_default().into_iter();
+        let same_run = siblings.find(|files| files.iter().any(|file| file.file_name() == path.file_name()));
+        (same_run.unwrap_or_else(|| vec![path.to_owned()]), Vec::new())
+    };
+
+    let (mut entries, mut losses) = (Vec::new(), Vec::new());
+    for file in &files {
+        match read(file, &mut losses) {
+            Ok(more) => entries.extend(more),
+            Err(error @ Error::Io { .. }) if files.len() > 1 => losses.push(error.to_string()),
+            Err(error) => return Err(error),
+        }
+    }
+    let run = assemble(entries, &mut losses);
+    Ok(Opened { run, losses, other_runs })
+}
+
+fn runs_in(folder: &Path) -> io::Result<Vec<Vec<PathBuf>>> {
+    let mut runs: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
+    for file in fs::read_dir(folder)?.flatten().map(|entry| entry.path()) {
+        if let Some(run) = run_of(&file).filter(|_| file.is_file()) {
+            runs.entry(run.to_owned()).or_default().push(file);
+        }
+    }
+    runs.values_mut().for_each(|files| files.sort());
+    Ok(runs.into_values().collect())
+}
+
+fn read(path: &Path, losses: &mut Vec<String>) -> Result<Vec<Entry>, Error> {
+    let io = |cause| Error::Io { path: path.to_owned(), cause };
+    let mut file = File::open(path).map_err(io)?;
+    let mut bytes = Vec::new();
+    (&mut file).take(format::HEADER as u64).read_to_end(&mut bytes).map_err(io)?;
+    let name = path.display();
+    match format::version(&bytes) {
+        Some(version) if version > VERSION => return Err(Error::Newer { path: path.to_owned(), version }),
+        Some(_) => {}
+        None if run_of(path).is_some() => losses.push(format!("{name} has lost its header")),
+        None => return Err(Error::NotARecord(path.to_owned())),
+    }
+    bytes.clear();
+    file.read_to_end(&mut bytes).map_err(io)?;
+    let decoded = format::decode(&bytes);
+    if decoded.damaged > 0 {
+        losses
+            .push(format!("{name} is corrupt: the entries in {} are lost", counted(decoded.damaged, "byte")));
+    }
+    if decoded.end < bytes.len() {
+        let rest = counted(bytes.len() - decoded.end, "byte");
+        losses.push(format!(
+            "{name} is cut short or corrupt at its end: its last {rest} and all later entries are lost"
+        ));
+    }
+    if decoded.unknown > 0 {
+        losses.push(format!(
+            "{name} has entries that only a newer rankle reads ({} left out)",
+            decoded.unknown
+        ));
+    }
+    Ok(decoded.entries)
+}
+
+fn assemble(entries: Vec<Entry>, losses: &mut Vec<String>) -> Run {
+    let mut run = Run::default();
+    let mut rounds: HashMap<u32, Vec<Snapshot>> = HashMap::new();
+    let (mut cases, mut resumed, mut ended) = (Vec::new(), HashMap::new(), false);
+    for entry in entries {
+        match entry {
+            Entry::Start { program, attached, .. } => (run.program, run.attached) = (program, attached),
+            Entry::Snapshot(snapshot) => rounds.entry(snapshot.round).or_default().push(snapshot),
+            Entry::Examined(case) => cases.push(case),
+            Entry::Resumed { round, after } => drop(resumed.insert(round, after)),
+            Entry::Note(note) if !run.notes.contains(&note) => run.notes.push(note),
+            Entry::End { exit_code } => (run.exit_code, ended) = (exit_code, true),
+            _ => {}
+        }
+    }
+    if !ended {
+        losses.push(
+            "the record has no end: the job still runs, rankle was killed, or the end is lost".to_owned(),
+        );
+    }
+    for case in cases {
+        // An answer that came too late for the verdict stays out of it here too.
+        let mut take = |round: u32| {
+            let mut snapshots = rounds.remove(&round).unwrap_or_default();
+            snapshots.retain(|snapshot| case.silent.iter().all(|(host, _)| *host != snapshot.host));
+            snapshots
+        };
+        let (first, second) = (take(case.round.wrapping_sub(1)), take(case.round));
+        let missing = (2 * case.delays.len()).saturating_sub(first.len() + second.len());
+        if missing > 0 {
+            losses.push(format!(
+                "{} lost, so the verdict may be weaker than it was",
+                counted(missing, "snapshot")
+            ));
+        }
+        let ended_after = resumed.get(&case.round).copied();
+        run.examinations.push(Examination { case, first, second, ended_after });
+    }
+    run
+}
