@@ -1,1 +1,102 @@
 //! Observations to findings, without I/O.
+//!
+//! `job` turns an examination into one view of each rank, from `thread`'s reading of the stack
+//! samples and from the probe. `graph` works out who waits for whom, and each module of `hang`
+//! words one kind of verdict.
+//!
+//! This crate is internal to rankle and has no stable interface.
+
+mod comms;
+mod draft;
+mod graph;
+mod hang;
+mod job;
+mod layers;
+mod matching;
+pub mod pace;
+mod paths;
+pub mod rhythm;
+mod slowdown;
+#[cfg(test)]
+mod tests;
+mod thread;
+
+pub use draft::shell_word;
+
+use graph::Graph;
+use job::Job;
+use rankle_model::{Case, Certainty, Examination, Finding, Reason, Report, Run, Snapshot, span};
+
+/// How much of the stacks a report keeps.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Idle helper threads, and the frames inside MPI and the C library, fold away.
+    Folded,
+    Full,
+}
+
+/// What one examination shows.
+pub fn examine(examination: &Examination, detail: Detail) -> Report {
+    let job = Job::new(examination);
+    let graph = Graph::new(&job);
+    let mut report = paths::merge(&job, &graph, detail);
+    report.notes = job.notes();
+    match examination.case.reason {
+        Reason::Crawl => slowdown::diagnose(&job, &mut report),
+        _ => match hang::diagnose(&job, &graph) {
+            Ok(findings) => report.findings = findings,
+            Err(why_not) => report.outcome = format!("no hang seen: {why_not}"),
+        },
+    }
+    if let Some(seconds) = examination.ended_after {
+        report.warnings.append(&mut report.findings);
+        report.warnings.iter_mut().for_each(|warning| mark_ended(warning, seconds));
+    }
+    report
+}
+
+fn mark_ended(finding: &mut Finding, seconds: f64) {
+    finding.summary = format!("the job went on after {}; until then, {}", span(seconds), finding.summary);
+    finding.certainty = finding.certainty.min(Certainty::Likely);
+    finding.next_steps =
+        vec![format!("if such a pause is normal, set --stall-after above {}", span(seconds))];
+}
+
+/// Whether some of one node's ranks wait for each other in a way that nothing can end, if no
+/// thread that the probe does not see steps in. It is a reason to examine the job, not a verdict.
+pub fn has_knot(first: Snapshot, second: Snapshot, size: u32) -> bool {
+    let case = Case { reason: Reason::Deadlock, size, ..Case::default() };
+    let examination = Examination { case, first: vec![first], second: vec![second], ended_after: None };
+    let job = Job::new(&examination);
+    let graph = Graph::new(&job);
+    graph.doomed.contains(&true) || hang::has_mismatch(&job)
+}
+
+/// Several reports as one. The stacks are those of the first with a finding, or else the first.
+pub fn combine(reports: impl IntoIterator<Item = Report>) -> Report {
+    let mut whole = Report::default();
+    let (mut findings, mut warnings) = (Vec::new(), Vec::new());
+    for (index, mut report) in reports.into_iter().enumerate() {
+        let leads = findings.is_empty() && (index == 0 || !report.findings.is_empty());
+        findings.append(&mut report.findings);
+        warnings.append(&mut report.warnings);
+        if leads {
+            whole = report;
+        }
+    }
+    Report { findings, warnings, ..whole }
+}
+
+/// What a whole run shows.
+pub fn explain(run: &Run, detail: Detail) -> Report {
+    // The latest first: a hang is what ended a run that had crawled before.
+    let mut report = combine(run.examinations.iter().rev().map(|examination| examine(examination, detail)));
+    report.notes.extend(run.notes.iter().cloned());
+    if !run.attached {
+        let ended =
+            run.exit_code.map_or(String::new(), |code| format!("; {} exited with code {code}", run.program));
+        let lasting = if report.warnings.is_empty() { "" } else { "lasting " };
+        report.outcome = format!("no {lasting}hang or slowdown was seen{ended}");
+    }
+    report
+}

@@ -1,1 +1,10 @@
 //! Reports for the terminal and as JSON.
+//!
+//! This crate is internal to rankle and has no stable interface. The JSON that it writes has.
+
+mod json;
+mod text;
+mod tree;
+
+pub use json::{Pauses, json};
+pub use text::{Length, printable, text};

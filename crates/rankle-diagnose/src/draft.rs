@@ -1,0 +1,169 @@
+//! Builds a finding, and words what several kinds of finding have in common.
+
+use crate::graph::{Graph, Need};
+use crate::job::{Job, Status};
+use crate::matching::Match;
+use rankle_model::{Basis, Certainty, Evidence, Finding, Kind, Op, RankSet, Reason, counted, span};
+use std::collections::BTreeSet;
+
+pub struct Draft<'j, 'a> {
+    job: &'j Job<'a>,
+    pub finding: Finding,
+    /// The rank whose frame is shown.
+    shown: Option<usize>,
+}
+
+impl<'j, 'a> Draft<'j, 'a> {
+    pub fn new(job: &'j Job<'a>, certainty: Certainty, blamed: &[usize], summary: String) -> Self {
+        let hosts: BTreeSet<&str> = blamed.iter().map(|&at| job.ranks[at].host).collect();
+        let finding = Finding {
+            kind: Kind::Hang,
+            certainty,
+            summary,
+            ranks: job.set(blamed.iter().copied()),
+            hosts: hosts.into_iter().map(str::to_owned).collect(),
+            frame: None,
+            process: None,
+            evidence: Vec::new(),
+            next_steps: Vec::new(),
+            spare: None,
+        };
+        Draft { job, finding, shown: blamed.first().copied() }
+    }
+
+    pub fn show(mut self, at: usize) -> Self {
+        self.shown = Some(at);
+        self
+    }
+
+    pub fn evidence(&mut self, source: &'static str, text: String) -> &mut Self {
+        self.finding.evidence.push(Evidence { source, text });
+        self
+    }
+
+    pub fn next(&mut self, step: impl Into<String>) -> &mut Self {
+        self.finding.next_steps.push(step.into());
+        self
+    }
+
+    /// Suggests a debugger on the rank whose frame is shown.
+    pub fn next_debugger(&mut self) -> &mut Self {
+        let Some(view) = self.shown.map(|at| &self.job.ranks[at]) else { return self };
+        let (host, pid) = (shell_word(view.host), view.state.pid);
+        self.next(match &self.job.case.slurm_job {
+            Some(job) => format!(
+                "while it runs: srun --jobid {} --overlap -w {host} --pty gdb -p {pid}",
+                shell_word(job)
+            ),
+            None => format!("while it runs, on {host}: gdb -p {pid}"),
+        })
+    }
+
+    pub fn finish(mut self) -> Finding {
+        let case = self.job.case;
+        if let Some(view) = self.shown.map(|at| &self.job.ranks[at]) {
+            let frame = view.lead().and_then(|lead| lead.own_frame());
+            self.finding.frame = frame.cloned();
+            self.finding.process =
+                Some(format!("rank {}, host {}, pid {}", view.rank(), view.host, view.state.pid));
+            if let Some(frame) = frame.filter(|frame| frame.line.is_none() && !frame.module.is_empty()) {
+                self.next(format!(
+                    "build {} with -g to get source lines; it does not slow the code",
+                    frame.module_name()
+                ));
+            }
+        }
+        if let Reason::Stall { threshold, basis, pattern } = case.reason {
+            let what =
+                if pattern { "no output matched --progress" } else { "no MPI operation, file I/O or output" };
+            let whence = match basis {
+                Basis::Default => "the default until a job has a rhythm",
+                Basis::Learned => "learned from the job's rhythm",
+                Basis::Explicit => "from --stall-after",
+            };
+            self.evidence(
+                "progress",
+                format!("{what} for {}; the threshold is {}, {whence}", span(case.quiet), span(threshold)),
+            );
+        }
+        if case.reason == Reason::Attach && case.gap > 0.0 && self.finding.certainty != Certainty::Proven {
+            self.evidence("progress", format!("the job was watched for {}; a longer step would look the same, so raise --samples if in doubt", span(case.gap)));
+        }
+        if let Some((host, delay)) =
+            case.delays.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| case.delays.len() > 1)
+        {
+            let nodes = case.delays.len();
+            self.evidence(
+                "progress",
+                format!("{nodes} nodes sent snapshots; the last, {host}, after {}", span(*delay)),
+            );
+        }
+        if let Some(output) = &case.last_output {
+            self.evidence("output", format!("last output, {} ago: \"{}\"", span(output.ago), output.text));
+        }
+        self.finding
+    }
+}
+
+/// Quotes a word of a suggested command, unless it is plain.
+pub fn shell_word(word: &str) -> String {
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "._-+/".contains(c)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// `63 ranks have waited 4m12s`, for the ranks that wait and are not among `blamed`.
+pub fn others_wait(job: &Job, blamed: &RankSet) -> Option<String> {
+    let waits = |&at: &usize| {
+        let view = &job.ranks[at];
+        (view.status == Status::Waiting || view.routine() == "MPI_Finalize") && !blamed.contains(view.rank())
+    };
+    let count = (0..job.ranks.len()).filter(waits).count();
+    let ranks = counted(count, "rank");
+    Some(match (count, job.case.reason) {
+        (0, _) => return None,
+        (1, Reason::Attach | Reason::Deadlock) => format!("{ranks} waits"),
+        (_, Reason::Attach | Reason::Deadlock) => format!("{ranks} wait"),
+        (1, _) => format!("{ranks} has waited {}", span(job.case.quiet)),
+        _ => format!("{ranks} have waited {}", span(job.case.quiet)),
+    })
+}
+
+/// What an operation waits for: `a message from rank 3 (tag 4)`.
+pub fn awaited(job: &Job, graph: &Graph, need: &Need) -> String {
+    let partners = || job.set(graph.ranks_behind(need.on));
+    let (Op::Send(envelope) | Op::Receive(envelope)) = need.op else {
+        return match need.op {
+            Op::Collective { comm, name, .. } if need.state == Match::Matched => {
+                format!("{name}{}, which every member has entered", job.comms.on(*comm))
+            }
+            Op::Collective { comm, name, .. } if !partners().is_empty() => {
+                format!("{} to enter {name}{}", partners().named(), job.comms.on(*comm))
+            }
+            _ => "ranks that the probe cannot name".to_owned(),
+        };
+    };
+    let peer = match (envelope.peer, job.ranks.get(need.on)) {
+        (None, _) => "any rank".to_owned(),
+        (Some(_), Some(view)) => format!("rank {}", view.rank()),
+        (Some(peer), None) if envelope.comm == rankle_model::WORLD => format!("rank {peer}"),
+        (Some(peer), None) => format!("member {peer}"),
+    };
+    let tag = envelope.tag.map_or("any tag".to_owned(), |tag| format!("tag {tag}"));
+    let on = job.comms.on(envelope.comm);
+    match need.op {
+        Op::Send(_) => format!("{peer} to receive a message ({tag}){on}"),
+        _ => format!("a message from {peer} ({tag}){on}"),
+    }
+}
+
+/// `rank 1 waits in MPI_Recv at ring.c:12 for a message from rank 2 (tag 0)`.
+pub fn wait_sentence(job: &Job, graph: &Graph, at: usize, need: Option<&Need>) -> String {
+    let view = &job.ranks[at];
+    let verb = if view.polls() { "polls with" } else { "waits in" };
+    let what = need
+        .or(graph.needs[at].first())
+        .map_or(String::new(), |need| format!(" for {}", awaited(job, graph, need)));
+    format!("rank {} {verb} {}{}{what}", view.rank(), view.routine(), view.at())
+}

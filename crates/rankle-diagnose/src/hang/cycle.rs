@@ -1,0 +1,144 @@
+//! Ranks that wait for each other: a cycle of receives or sends, a lost send, or collectives
+//! on different communicators.
+
+use crate::draft::{Draft, awaited, others_wait, wait_sentence};
+use crate::graph::{Graph, Need, Root};
+use crate::job::Job;
+use crate::matching::{self, Match};
+use crate::thread::commonest;
+use rankle_model::{Certainty, Finding, Op};
+use std::collections::BTreeMap;
+
+/// Lines of evidence for the members of one cycle.
+const SHOWN: usize = 4;
+
+/// One finding for all the cycles that run through the same lines of code.
+pub fn findings(job: &Job, graph: &Graph, cycles: &[Root], certainty: Certainty) -> Vec<Finding> {
+    let mut alike: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+    for cycle in cycles {
+        let key = cycle.ranks.iter().map(|&at| job.ranks[at].at()).min().unwrap_or_default();
+        alike.entry(key).or_default().extend(&cycle.ranks);
+    }
+    alike.into_values().map(|members| finding(job, graph, members, certainty)).collect()
+}
+
+fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Certainty) -> Finding {
+    members.sort_unstable();
+    let inside = |node: usize| members.binary_search(&node).is_ok();
+    let is_message = |need: &&Need| matches!(need.op, Op::Send(_) | Op::Receive(_));
+    let message_of =
+        |at: usize| graph.needs[at].iter().filter(is_message).min_by_key(|need| !inside(need.on));
+    let mut waiters: Vec<(usize, &Need)> =
+        members.iter().filter_map(|&at| Some((at, message_of(at)?))).collect();
+    // Whoever names its partner knows better what it waits for than a wildcard does.
+    if waiters.iter().any(|(_, need)| inside(need.on)) {
+        waiters.retain(|(_, need)| inside(need.on));
+    }
+    if waiters.is_empty() {
+        return collectives(job, graph, &members, certainty);
+    }
+    if waiters.iter().any(|(_, need)| need.state != Match::Unmatched) {
+        certainty = certainty.min(Certainty::Likely);
+    }
+
+    // Ranks that are in the cycle only through a collective merely wait, unless they are named.
+    let mut blamed: Vec<usize> =
+        waiters.iter().flat_map(|&(at, need)| [at, need.on]).filter(|&at| inside(at)).collect();
+    blamed.sort_unstable();
+    blamed.dedup();
+    let ranks = job.set(blamed.iter().copied());
+    let one_sided = waiters.iter().find(|(_, need)| !inside(need.on) || message_of(need.on).is_none());
+    let &(first, need) = one_sided.unwrap_or(&waiters[0]);
+    let view = &job.ranks[first];
+    let verb = if view.polls() { "polls" } else { "waits" };
+    let what = awaited(job, graph, need);
+    let mut summary = match one_sided {
+        Some(_) if inside(need.on) => {
+            let (peer, deed) =
+                (&job.ranks[need.on], if matches!(need.op, Op::Send(_)) { "receiving" } else { "sending" });
+            let deed =
+                if need.state == Match::Unmatched { format!(" without {deed} it") } else { String::new() };
+            format!(
+                "rank {} {verb} for {what}, but rank {} went on to {}{deed}",
+                view.rank(),
+                peer.rank(),
+                peer.routine()
+            )
+        }
+        Some(_) => format!("rank {} {verb} for {what}, but no rank is left to send one", view.rank()),
+        None if blamed.len() == 1 => {
+            format!("deadlock: rank {} waits for itself in {}", view.rank(), view.routine())
+        }
+        None => format!("deadlock: {} wait for each other in a cycle, in {}", ranks.named(), view.routine()),
+    };
+    if let Some(others) = others_wait(job, &ranks) {
+        summary += &format!("; {others} behind {}", ranks.verb("it", "them"));
+    }
+
+    let mut draft = Draft::new(job, certainty, &blamed, summary).show(first);
+    let rest = blamed.iter().copied().filter(|&at| at != first);
+    for at in std::iter::once(first).chain(rest).take(SHOWN) {
+        draft.evidence("probe", wait_sentence(job, graph, at, message_of(at)));
+    }
+    if blamed.len() > SHOWN {
+        draft.evidence("probe", format!("and so on, through {} ranks", blamed.len()));
+    }
+    if !wrong_tag(&mut draft, job, first, need) {
+        draft.next(match (one_sided, need.op) {
+            (None, Op::Send(_)) => {
+                "a send may block until its receive is posted: use MPI_Sendrecv, or post MPI_Irecv first"
+            }
+            (None, _) if waiters.iter().all(|&(at, _)| job.ranks[at].routine() == "MPI_Recv") => {
+                "each receives before it sends: use MPI_Sendrecv, or post MPI_Irecv and wait after the send"
+            }
+            (_, Op::Send(_)) => {
+                "find why the receiver skips this receive, or why the sender makes one send too many"
+            }
+            _ => "find why the sender skips this send, or why the receiver expects one message too many",
+        });
+    }
+    draft.finish()
+}
+
+/// Points out a message that was sent and never received, if a receive waits on its sender.
+pub fn wrong_tag(draft: &mut Draft, job: &Job, at: usize, need: &Need) -> bool {
+    let Op::Receive(envelope) = need.op else { return false };
+    let me = job.comms.view(envelope.comm, at);
+    let Some((me, from)) = me.and_then(|me| Some((me, job.comms.peer(me, envelope.peer?)?))) else {
+        return false;
+    };
+    let Some(tag) =
+        matching::unreceived_tags(&job.comms, from, me).into_iter().find(|&tag| Some(tag) != envelope.tag)
+    else {
+        return false;
+    };
+    let (sender, receiver) = (job.ranks[from.at].rank(), job.ranks[at].rank());
+    draft.evidence(
+        "probe",
+        format!("rank {sender} did send rank {receiver} a message with tag {tag}, which nothing receives"),
+    );
+    draft.next(format!("if that is the message meant, make the tags agree: it was sent with {tag}"));
+    true
+}
+
+/// Every member is in a collective, and so they are not all in the same one.
+fn collectives(job: &Job, graph: &Graph, members: &[usize], certainty: Certainty) -> Finding {
+    let collective = |at: &usize| graph.needs[*at].first().map(|need| need.on);
+    let usual = commonest(members, collective).copied().unwrap_or(members[0]);
+    let minority: Vec<usize> =
+        members.iter().copied().filter(|at| collective(at) != collective(&usual)).collect();
+    let blamed = if minority.is_empty() || 2 * minority.len() >= members.len() { members } else { &minority };
+    let odd = minority.first().copied().unwrap_or(usual);
+    let ranks = job.set(blamed.iter().copied());
+    let summary = format!(
+        "deadlock: {} {} collectives on different communicators in an order that others do not",
+        ranks.named(),
+        ranks.verb("enters", "enter")
+    );
+    let mut draft = Draft::new(job, certainty, blamed, summary).show(odd);
+    for at in [odd, usual] {
+        draft.evidence("probe", wait_sentence(job, graph, at, None));
+    }
+    draft.next("make every rank call the collectives of overlapping communicators in the same order");
+    draft.finish()
+}

@@ -1,0 +1,187 @@
+//! Decides whether an examined job hangs, and passes each root of its wait-for graph to the
+//! module that words that kind.
+
+mod cycle;
+mod departed;
+mod library;
+mod mismatch;
+mod outlier;
+mod outside;
+
+use crate::draft::Draft;
+use crate::graph::{Graph, Root};
+use crate::job::{Job, Status};
+use crate::rhythm;
+use crate::thread::Doing;
+use rankle_model::{Certainty, Finding, Phase, Reason, counted, span};
+
+pub use mismatch::exists as has_mismatch;
+
+/// More findings than this would not fit a screen.
+const MOST: usize = 4;
+/// Two rounds that are closer than this prove nothing.
+const PROOF_GAP: f64 = 0.9;
+
+/// The findings, or why the job is not taken to hang.
+pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
+    // Without stacks, a rank that allows any thread to call MPI may have one that still can.
+    let blind = job
+        .ranks
+        .iter()
+        .any(|view| !view.has_stacks() && view.state.mpi.as_ref().is_some_and(|mpi| mpi.multiple));
+    let provable = job.case.gap >= PROOF_GAP && !blind;
+    let certainty = if provable { Certainty::Proven } else { Certainty::Likely };
+    let mut findings = mismatch::findings(job, certainty);
+    if findings.is_empty() && graph.doomed.contains(&true) {
+        findings = blame(job, graph, graph.roots(job, true), certainty);
+    }
+    if job.case.reason == Reason::Deadlock {
+        findings.retain(|finding| finding.certainty == Certainty::Proven);
+        if findings.is_empty() {
+            return Err("no deadlock could be proven".to_owned());
+        }
+    }
+    if findings.is_empty() {
+        may_be_healthy(job).map_or(Ok(()), Err)?;
+        findings = suspect(job, graph);
+    }
+    findings.truncate(MOST);
+    let debugged =
+        job.ranks.iter().flat_map(|view| &view.state.processes).any(|process| process.tracer.is_some());
+    for finding in &mut findings {
+        if finding.certainty == Certainty::Possible {
+            finding.spare = Some("the hang is only possible");
+        }
+        if debugged {
+            finding.spare = Some("a debugger is attached to it");
+        }
+    }
+    if findings.is_empty() { Err("no rank was seen to hold the others up".to_owned()) } else { Ok(findings) }
+}
+
+/// A reason to think that a job without a deadlock is healthy, or needs more time.
+fn may_be_healthy(job: &Job) -> Option<String> {
+    let live: Vec<_> = job.ranks.iter().filter(|view| view.status != Status::Exited).collect();
+    let threshold = match job.case.reason {
+        Reason::Stall { pattern: true, .. } if !is_starting(job) => return None,
+        Reason::Stall { threshold, .. } => Some(threshold),
+        _ => None,
+    };
+    if live.is_empty() && job.case.silent.is_empty() {
+        return Some("every rank has exited".to_owned());
+    }
+    // Without the probe, one rank's seeming progress can be a neighbour's write to its stack.
+    let communicating = job.with_status(Status::Communicating).count();
+    if communicating > 0 && (job.is_probed() || 3 * communicating > job.with_status(Status::Waiting).count())
+    {
+        return Some("the ranks are communicating".to_owned());
+    }
+    let computing = live.iter().filter(|view| view.computing).count();
+    if 2 * computing > live.len() && !live.iter().any(|view| view.is_halted()) {
+        return Some(format!("{computing} of {} computing", counted(live.len(), "rank")));
+    }
+
+    let leads = || live.iter().filter_map(|view| view.lead());
+    let slow_by_nature = is_starting(job)
+        || leads().any(|lead| lead.in_file_io())
+        || job.is_probed()
+            && leads().all(|lead| lead.doing == Doing::Sleeping)
+            && !live.iter().any(|view| view.polls());
+    let allowed = rhythm::patience(threshold?);
+    (slow_by_nature && job.case.quiet < allowed).then(|| format!("this may take up to {}", span(allowed)))
+}
+
+/// Whether some rank has yet to finish `MPI_Init`.
+fn is_starting(job: &Job) -> bool {
+    let mut live = job.ranks.iter().filter(|view| view.status != Status::Exited);
+    live.any(|view| match view.state.phase {
+        Phase::Loaded | Phase::Initializing => true,
+        Phase::Script => view.lead().is_some_and(|lead| lead.doing == Doing::Sleeping),
+        _ => view.routine().starts_with("MPI_Init"),
+    })
+}
+
+/// Findings for a stall that is no certain deadlock.
+fn suspect(job: &Job, graph: &Graph) -> Vec<Finding> {
+    let samples =
+        job.ranks.iter().filter_map(|view| Some(view.lead()?.thread.samples.len())).max().unwrap_or(0);
+    let sure = samples > 1 && job.case.silent.is_empty() && job.ranks.iter().any(|view| view.has_stacks());
+    let certainty = if sure { Certainty::Likely } else { Certainty::Possible };
+
+    let mut roots = graph.roots(job, false);
+    if job.with_status(Status::Waiting).next().is_none() {
+        // Nobody waits for a message, so whoever has not finished is what the job waits for.
+        let unfinished = |&at: &usize| match job.ranks[at].status {
+            Status::Finalized => job.ranks[at].routine() != "MPI_Finalize",
+            status => status == Status::Outside,
+        };
+        let ranks: Vec<usize> = (0..job.ranks.len()).filter(unfinished).collect();
+        let finalizing: Vec<usize> = job.with_status(Status::Finalized).collect();
+        if job.with_status(Status::Communicating).next().is_some() {
+            return vec![outlier::livelock(job)];
+        } else if !ranks.is_empty() {
+            return outside::findings(job, &ranks, certainty);
+        } else if !finalizing.is_empty() {
+            return vec![library::finding(job, graph, &finalizing, certainty)];
+        }
+        roots.clear();
+    }
+    let mut findings = blame(job, graph, roots, certainty);
+    if !job.case.silent.is_empty() || graph.waits_for_unseen() {
+        findings.insert(0, unseen(job));
+    }
+    if findings.is_empty() && job.with_status(Status::Communicating).next().is_some() {
+        findings.push(outlier::livelock(job));
+    }
+    findings
+}
+
+fn blame(job: &Job, graph: &Graph, roots: Vec<Root>, certainty: Certainty) -> Vec<Finding> {
+    let (cycles, singles): (Vec<Root>, Vec<Root>) = roots.into_iter().partition(|root| root.cycle);
+    let with = |status: Status| -> Vec<usize> {
+        singles.iter().map(|root| root.ranks[0]).filter(|&at| job.ranks[at].status == status).collect()
+    };
+    let mut findings = Vec::new();
+    findings.extend(departed::findings(
+        job,
+        graph,
+        &[with(Status::Exited), with(Status::Finalized)].concat(),
+        certainty,
+    ));
+    findings.extend(cycle::findings(job, graph, &cycles, certainty));
+    findings.extend(outside::findings(job, &with(Status::Outside), certainty));
+    let stranded = with(Status::Waiting);
+    if findings.is_empty() && !stranded.is_empty() {
+        let unexplained = stranded.iter().all(|&at| job.ranks[at].waits.is_empty());
+        let outlier = unexplained.then(|| outlier::finding(job)).flatten();
+        findings.push(outlier.unwrap_or_else(|| library::finding(job, graph, &stranded, certainty)));
+    }
+    findings
+}
+
+fn unseen(job: &Job) -> Finding {
+    let silent = &job.case.silent;
+    let ranks = job.unseen();
+    let hosts: Vec<String> = silent.iter().map(|(host, _)| host.clone()).collect();
+    let whose = match hosts.as_slice() {
+        [] => "rankle never heard from".to_owned(),
+        [host] => format!("{host} does not answer for"),
+        [host, ..] => format!("{host} and {} do not answer for", counted(hosts.len() - 1, "more node")),
+    };
+    let summary = format!("the job has stalled, and {whose} {}", ranks.named());
+    let mut draft = Draft::new(job, Certainty::Possible, &[], summary);
+    draft.evidence(
+        "progress",
+        format!("there is no snapshot of {}; the rest show no progress", ranks.named()),
+    );
+    if hosts.is_empty() {
+        draft.next(
+            "if the launcher drops the environment on other nodes, use: LAUNCHER ... rankle run -- PROGRAM",
+        );
+    } else {
+        draft.next(
+            "check that the node is up and sees the record folder; its agent may also have been killed",
+        );
+    }
+    Finding { ranks, hosts, ..draft.finish() }
+}

@@ -1,0 +1,87 @@
+//! A job that still moves, at a fraction of its earlier pace.
+
+use crate::draft::Draft;
+use crate::job::Job;
+use rankle_model::{Certainty, Crawl, Kind, Load, Report, counted, span};
+
+/// A rank that is outside MPI for this share of the time holds the others up.
+const BUSY: f64 = 0.6;
+/// One that is outside for no more than this share is held up.
+const HELD_UP: f64 = 0.35;
+/// With no rank to blame, a smaller fall than this may be the work itself changing.
+const STEEP: f64 = 10.0;
+
+pub fn diagnose(job: &Job, report: &mut Report) {
+    let mut crawls: Vec<(&str, &Crawl)> =
+        job.snapshots.iter().filter_map(|s| Some((s.host.as_str(), s.crawl.as_ref()?))).collect();
+    crawls.sort_by_key(|crawl| crawl.0);
+    let Some(&(_, longest)) = crawls.iter().max_by(|a, b| a.1.lasted.total_cmp(&b.1.lasted)) else { return };
+    let (before, now) =
+        crawls.iter().fold((0.0, 0.0), |sums, (_, crawl)| (sums.0 + crawl.rate_before, sums.1 + crawl.rate));
+    let factor = before / now.max(f64::MIN_POSITIVE);
+    let loads = || crawls.iter().flat_map(|(_, crawl)| &crawl.loads);
+    let position = |load: &Load| job.ranks.binary_search_by_key(&load.rank, |view| view.rank()).ok();
+    let mut slow: Vec<(usize, &Load)> =
+        loads().filter(|load| load.now >= BUSY).filter_map(|load| Some((position(load)?, load))).collect();
+    slow.sort_by_key(|slow| slow.0);
+    let held_up = loads().filter(|load| load.now <= HELD_UP).count();
+
+    let since = format!(
+        "the job has run {factor:.0} times slower since {} after its start",
+        span(longest.began_after)
+    );
+    let rates = format!(
+        "MPI operations fell from {} to {} a second, and stayed there for {}",
+        rate(before),
+        rate(now),
+        span(longest.lasted)
+    );
+    let mut lasting = true;
+    let mut draft;
+    if let Some(&(first, load)) = slow.first().filter(|_| held_up >= slow.len()) {
+        let blamed: Vec<usize> = slow.iter().map(|slow| slow.0).collect();
+        let ranks = job.set(blamed.iter().copied());
+        let function = job.ranks[first].lead().map_or(String::new(), |lead| lead.in_function());
+        let summary = format!("{since}: {} {} slow{function}", ranks.named(), ranks.verb("is", "are"));
+        draft = Draft::new(job, Certainty::Likely, &blamed, summary);
+        let shares =
+            format!("{:.0}% of its time outside MPI ({:.0}% before)", 100.0 * load.now, 100.0 * load.before);
+        draft.evidence(
+            "probe",
+            format!(
+                "rank {} spends {shares}, while {} mostly in MPI",
+                load.rank,
+                counted(held_up, "rank") + if held_up == 1 { " waits" } else { " wait" }
+            ),
+        );
+        draft.evidence("progress", rates);
+        draft.next("see what changed for this rank then: more work, denormal numbers, swapping, or another process on its core");
+        draft.next_debugger();
+    } else if factor < STEEP {
+        return;
+    } else if slow.is_empty() && 2 * held_up > loads().count() {
+        draft = Draft::new(
+            job,
+            Certainty::Possible,
+            &[],
+            format!("{since}, and the time goes in MPI on every rank"),
+        );
+        draft
+            .evidence("progress", rates)
+            .next("unless the messages have grown, check the network for errors and congestion");
+    } else {
+        lasting = false;
+        draft =
+            Draft::new(job, Certainty::Possible, &[], format!("{since}, with no rank slower than the rest"));
+        draft
+            .evidence("progress", rates)
+            .next("if the work per step has not grown, look for denormal numbers or swapping");
+    }
+    draft.finding.kind = Kind::Slowdown;
+    draft.finding.spare = Some("it still makes progress");
+    if lasting { &mut report.findings } else { &mut report.warnings }.push(draft.finish());
+}
+
+fn rate(per_second: f64) -> String {
+    format!("{per_second:.*}", if per_second < 10.0 { 2 } else { 0 })
+}

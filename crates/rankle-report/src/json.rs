@@ -1,0 +1,56 @@
+//! The JSON report, schema 1. Fields may be added, and none is ever removed or changed.
+
+use rankle_model::{Finding, Frame, Report};
+use serde_json::{Value, json};
+
+/// How long ranks were held while their stacks were copied, in microseconds.
+pub struct Pauses {
+    pub median: u64,
+    pub max: u64,
+}
+
+pub fn json(report: &Report, pauses: Option<Pauses>) -> String {
+    let groups = report.groups.iter().map(|group| {
+        json!({
+            "ranks": group.ranks.to_string(),
+            "count": group.ranks.len(),
+            "frames": Vec::from_iter(group.frames.iter().map(frame)),
+        })
+    });
+    let mut object = json!({
+        "schema": 1,
+        "findings": Vec::from_iter(report.findings.iter().map(finding)),
+        "warnings": Vec::from_iter(report.warnings.iter().map(finding)),
+        "groups": Vec::from_iter(groups),
+        "notes": report.notes,
+    });
+    if let Some(Pauses { median, max }) = pauses {
+        object["pause_us"] = json!({ "median": median, "max": max });
+    }
+    format!("{object:#}\n")
+}
+
+fn finding(finding: &Finding) -> Value {
+    let evidence =
+        finding.evidence.iter().map(|e| json!({ "source": e.source, "line": null, "text": e.text }));
+    json!({
+        "kind": finding.kind.name(),
+        "certainty": finding.certainty.name(),
+        "summary": finding.summary,
+        "ranks": finding.ranks.to_string(),
+        "hosts": finding.hosts,
+        "frame": finding.frame.as_ref().map(frame),
+        "evidence": Vec::from_iter(evidence),
+        "next_steps": finding.next_steps,
+    })
+}
+
+fn frame(frame: &Frame) -> Value {
+    json!({
+        "function": frame.name(),
+        "file": frame.file.as_deref().and_then(|file| file.rsplit('/').next()),
+        "line": frame.line,
+        "path": frame.file,
+        "module": Some(frame.module_name()).filter(|name| !name.is_empty()),
+    })
+}

@@ -1,0 +1,88 @@
+//! The report for a person: the verdict, the stacks, the evidence, and what to do.
+
+use crate::tree;
+use rankle_model::{Finding, Report, counted};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Length {
+    /// One screen, however large the job.
+    Screen,
+    Whole,
+}
+
+/// Warnings that a screen has room for.
+const WARNINGS: usize = 3;
+
+/// Text from a job, with control characters spelled out so that they cannot drive a terminal.
+pub fn printable(text: &str) -> String {
+    let is_bidi = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| if c.is_control() || is_bidi(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+pub fn text(report: &Report, length: Length) -> String {
+    let shown = if length == Length::Whole { usize::MAX } else { WARNINGS };
+    let warnings = report.warnings.iter().take(shown).map(|warning| ("warning", warning));
+    let mut items = report.findings.iter().map(|finding| (finding.kind.name(), finding)).chain(warnings);
+    let mut lines = Vec::new();
+    if report.findings.is_empty() && !report.outcome.is_empty() {
+        lines.push(format!("rankle: {}", report.outcome));
+    }
+    let first = items.next();
+    if let Some((label, finding)) = first {
+        lines.extend(heading(label, finding));
+    }
+    let tree = tree::lines(report, length);
+    if !tree.is_empty() {
+        lines.push(String::new());
+        lines.extend(tree.into_iter().map(|line| format!("  {line}")));
+    }
+    if let Some((_, finding)) = first {
+        lines.push(String::new());
+        lines.extend(finding.evidence.iter().map(|evidence| format!("  {}", evidence.text)));
+        lines.extend(finding.next_steps.iter().map(|step| format!("  next: {step}")));
+    }
+    for (label, finding) in items {
+        lines.push(String::new());
+        lines.extend(heading(label, finding));
+        if length == Length::Whole {
+            lines.extend(finding.evidence.iter().map(|evidence| format!("  {}", evidence.text)));
+            lines.extend(finding.next_steps.iter().map(|step| format!("  next: {step}")));
+        }
+    }
+    if report.warnings.len() > shown {
+        lines.push(format!(
+            "rankle: {}; see --verbose",
+            counted(report.warnings.len() - shown, "earlier warning")
+        ));
+    }
+    lines.extend(report.notes.iter().map(|note| format!("rankle: {note}")));
+    lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
+}
+
+fn heading(label: &str, finding: &Finding) -> Vec<String> {
+    let verdict = format!("{label}: {} ({})", finding.summary, finding.certainty.name());
+    let place = finding.frame.as_ref().map(|frame| match frame.place() {
+        Some(place) => format!("{place} in {}", frame.name()),
+        None if frame.function.is_some() => {
+            format!("{} ({}+{:#x})", frame.name(), frame.module_name(), frame.address)
+        }
+        None => format!("{}+{:#x}", frame.module_name(), frame.address),
+    });
+    let pointer: Vec<String> = place.into_iter().chain(finding.process.clone()).collect();
+    std::iter::once(verdict)
+        .chain((!pointer.is_empty()).then(|| format!("  --> {}", pointer.join("   "))))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_text_cannot_drive_the_terminal() {
+        let report = Report { notes: vec!["a\x1b[2Jb\nhang: forged\u{9b}".into()], ..Report::default() };
+        assert_eq!(text(&report, Length::Screen), "rankle: a\\u{1b}[2Jb\\nhang: forged\\u{9b}\n");
+    }
+}

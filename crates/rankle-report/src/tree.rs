@@ -1,0 +1,224 @@
+//! Draws the threads of all ranks as one tree of calls.
+
+use crate::text::Length;
+use rankle_model::{Frame, Path, RankSet, Report, counted};
+
+/// The branches that a screen has room for.
+const BRANCHES: usize = 10;
+/// A longer run of calls without a fork is cut in the middle.
+const RUN: usize = 4;
+/// The widest that the column of calls grows, and that one name in it does.
+const COLUMN: usize = 60;
+const NAME: usize = 44;
+
+struct Node<'a> {
+    frame: Option<&'a Frame>,
+    children: Vec<Node<'a>>,
+    /// The paths that end here.
+    ends: Vec<&'a Path>,
+}
+
+impl<'a> Node<'a> {
+    fn insert(&mut self, path: &'a Path) {
+        let mut node = self;
+        for frame in &path.frames {
+            let same =
+                |child: &Node| child.frame.is_some_and(|f| (f.name(), f.line) == (frame.name(), frame.line));
+            let at = node.children.iter().position(same).unwrap_or_else(|| {
+                node.children.push(Node { frame: Some(frame), children: Vec::new(), ends: Vec::new() });
+                node.children.len() - 1
+            });
+            node = &mut node.children[at];
+        }
+        node.ends.push(path);
+    }
+
+    fn ranks(&self) -> RankSet {
+        let (mut ranks, mut nodes) = (Vec::new(), vec![self]);
+        while let Some(node) = nodes.pop() {
+            ranks.extend(node.ends.iter().flat_map(|path| path.ranks.iter()));
+            nodes.extend(&node.children);
+        }
+        ranks.into_iter().collect()
+    }
+
+    fn only_child(&self) -> Option<&Node<'a>> {
+        self.children.first().filter(|_| self.children.len() == 1 && self.ends.is_empty())
+    }
+}
+
+struct Drawing {
+    length: Length,
+    /// The calls, and what stands to their right.
+    rows: Vec<(String, String)>,
+}
+
+impl Drawing {
+    fn label(&self, frame: &Frame) -> String {
+        let mut name = frame.name();
+        if self.length == Length::Screen && name.chars().count() > NAME {
+            name = without_template_arguments(&name);
+        }
+        frame.place().map_or(name.clone(), |place| format!("{name}  {place}"))
+    }
+
+    fn end(&mut self, calls: String, path: &Path) {
+        let ranks = if self.length == Length::Whole { path.ranks.to_string() } else { path.ranks.brief() };
+        self.rows
+            .push((calls, format!("{:>3}  {:<9} {}", path.ranks.len(), format!("[{ranks}]"), path.note)));
+    }
+
+    /// Draws a node, the run of only children below it, and then their subtrees.
+    fn node(&mut self, node: &Node, first: &str, rest: &str) {
+        let mut run: Vec<&Node> = std::iter::successors(Some(node), |node| node.only_child()).collect();
+        let last = run[run.len() - 1];
+        // What the program called at the end of a branch goes on the caller's line.
+        let is_callee = run.len() > 1
+            && last.children.is_empty()
+            && last.frame.is_some_and(|frame| frame.module.is_empty());
+        let callee = if is_callee { run.pop().and_then(|node| node.frame) } else { None };
+        let mut labels: Vec<String> =
+            run.iter().filter_map(|node| node.frame).map(|frame| self.label(frame)).collect();
+        if self.length == Length::Screen && labels.len() > RUN {
+            let cut = labels.len() - RUN + 1;
+            labels.splice(1..1 + cut, [format!("… {cut} frames")]);
+        }
+        let mut rows: Vec<String> = labels
+            .iter()
+            .enumerate()
+            .map(|(i, label)| format!("{}{label}", if i == 0 { first } else { rest }))
+            .collect();
+        let mut calls = rows.pop().unwrap_or_else(|| "(no stack)".to_owned());
+        self.rows.extend(rows.into_iter().map(|row| (row, String::new())));
+        if let Some(callee) = callee {
+            calls += &format!(" → {}", self.label(callee));
+        }
+        if last.ends.is_empty() {
+            self.rows.push((calls.clone(), format!("{:>3}", last.ranks().len())));
+        }
+        for (i, path) in last.ends.iter().enumerate() {
+            self.end(if i == 0 { calls.clone() } else { format!("{rest}  also") }, path);
+        }
+        for (i, child) in last.children.iter().enumerate() {
+            let (fork, trunk) =
+                if i + 1 == last.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            self.node(child, &format!("{rest}{fork}"), &format!("{rest}{trunk}"));
+        }
+    }
+}
+
+fn without_template_arguments(name: &str) -> String {
+    let mut depth = 0usize;
+    let mut short = String::new();
+    for c in name.chars() {
+        match c {
+            '<' if !short.ends_with("operator") && !short.ends_with("operator<") => depth += 1,
+            '>' if depth > 0 => {
+                depth -= 1;
+                short += if depth == 0 { "<…>" } else { "" };
+            }
+            _ if depth == 0 => short.push(c),
+            _ => {}
+        }
+    }
+    short
+}
+
+pub fn lines(report: &Report, length: Length) -> Vec<String> {
+    let blamed = report.findings.iter().chain(&report.warnings).next().map(|finding| &finding.ranks);
+    let is_blamed =
+        |path: &Path| path.ranks.iter().any(|rank| blamed.is_some_and(|blamed| blamed.contains(rank)));
+    let mut paths: Vec<&Path> = report.paths.iter().collect();
+    let mut left_out = 0;
+    if length == Length::Screen && paths.len() > BRANCHES {
+        // The largest crowd always shows, and so do the blamed.
+        let largest = paths.iter().map(|path| path.ranks.len()).max();
+        let mut places = BRANCHES / 2;
+        paths.sort_by_cached_key(|path| {
+            let shown = places > 0 && is_blamed(path);
+            places -= shown as usize;
+            (!shown, Some(path.ranks.len()) != largest, std::cmp::Reverse(path.ranks.len()))
+        });
+        left_out = paths.split_off(BRANCHES).len();
+    }
+    paths.sort_by_cached_key(|path| (!is_blamed(path), path.ranks.len(), path.ranks.first()));
+
+    let mut root = Node { frame: None, children: Vec::new(), ends: Vec::new() };
+    paths.iter().for_each(|path| root.insert(path));
+    let mut drawing = Drawing { length, rows: Vec::new() };
+    for tree in &root.children {
+        let trunk =
+            if tree.only_child().is_some_and(|child| child.frame.is_some_and(|f| !f.module.is_empty())) {
+                "  "
+            } else {
+                ""
+            };
+        drawing.node(tree, "", trunk);
+    }
+    root.ends.iter().for_each(|path| drawing.end("(no stack)".to_owned(), path));
+
+    let widths = drawing.rows.iter().filter(|row| !row.1.is_empty()).map(|row| row.0.chars().count());
+    let width = widths.max().unwrap_or(0).min(COLUMN);
+    let mut lines: Vec<String> =
+        drawing.rows.iter().map(|(calls, right)| format!("{calls:<width$} {right}")).collect();
+    let hidden = [(left_out, "smaller group"), (report.folded_threads, "idle thread")];
+    let hidden: Vec<String> =
+        hidden.iter().filter(|kind| kind.0 > 0).map(|&(count, noun)| counted(count, noun)).collect();
+    if !hidden.is_empty() {
+        lines.push(format!("({} not shown)", hidden.join(" and ")));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn path(ranks: impl IntoIterator<Item = u32>, calls: &[(&str, u32)], note: &str) -> Path {
+        let frame = |&(function, line): &(&str, u32)| match line {
+            0 => Frame { function: Some(function.into()), ..Frame::default() },
+            _ => Frame {
+                function: Some(function.into()),
+                file: Some("/src/a.c".into()),
+                line: Some(line),
+                module: "a".into(),
+                ..Frame::default()
+            },
+        };
+        Path {
+            ranks: ranks.into_iter().collect(),
+            frames: calls.iter().map(frame).collect(),
+            note: note.into(),
+        }
+    }
+
+    #[test]
+    fn common_callers_are_drawn_once() {
+        let paths = vec![
+            path([0, 2, 3], &[("main", 4), ("reduce", 9), ("MPI_Allreduce", 0)], "waits for 1"),
+            path([1], &[("main", 4), ("advance", 20), ("limit", 31)], "running"),
+        ];
+        let drawn = lines(&Report { paths, ..Report::default() }, Length::Screen);
+        let expected = [
+            "main  a.c:4                        4",
+            "├─ advance  a.c:20",
+            "│  limit  a.c:31                   1  [1]       running",
+            "└─ reduce  a.c:9 → MPI_Allreduce   3  [0,2-3]   waits for 1",
+        ];
+        assert_eq!(Vec::from_iter(drawn.iter().map(|line| line.trim_end())), expected);
+    }
+
+    #[test]
+    fn many_groups_still_fit_a_screen() {
+        let paths =
+            (0..5000).map(|rank| path([rank], &[("main", 4), ("step", rank + 1)], "running")).collect();
+        let drawn = lines(&Report { paths, ..Report::default() }, Length::Screen);
+        assert_eq!(drawn.len(), BRANCHES + 2);
+        assert_eq!(drawn.last().unwrap(), "(4990 smaller groups not shown)");
+    }
+
+    #[test]
+    fn template_arguments_are_dropped_and_operators_kept() {
+        assert_eq!(without_template_arguments("a::B<c<d>, e>::operator<<"), "a::B<…>::operator<<");
+    }
+}
