@@ -1,1 +1,29 @@
-//! Launchers, the node agent and the coordinator.
+//! Watches a live job: runs it, finds its ranks, and decides when to examine them.
+//!
+//! Three roles share the work. A *supervisor* (`run`) is the parent of a command. An *agent*
+//! follows the ranks of one node. The *coordinator* lives beside one agent, hears from all, and
+//! reports. docs/architecture.md says why.
+//!
+//! This crate is internal to rankle and has no stable interface.
+
+mod agent;
+mod attach;
+mod coordinator;
+mod doctor;
+mod journal;
+mod launchers;
+mod link;
+mod memory;
+mod probe;
+mod procfs;
+mod run;
+mod session;
+
+pub use agent::daemon::{detach, serve};
+pub use attach::{Attached, attach};
+pub use doctor::{Check, doctor};
+pub use run::{Options, relay::relay, run, witness::witness};
+pub use session::{Kill, Policy};
+
+/// Turns a report into text for the terminal.
+pub type Render = fn(&rankle_model::Report) -> String;

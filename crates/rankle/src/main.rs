@@ -1,3 +1,120 @@
-//! The command line.
+//! The `rankle` command: arguments, wiring and exit codes.
 
-fn main() {}
+mod arguments;
+
+use anyhow::{Result, bail};
+use arguments::{Arguments, Attach, Command, Explain, OnHang, Run};
+use clap::Parser;
+use rankle_diagnose::Detail;
+use rankle_model::Report;
+use rankle_report::{Length, Pauses, printable};
+use rankle_watch::{Kill, Options, Policy};
+use std::io::{ErrorKind, Write};
+
+/// The exit code of any command but `run` that could not do its work.
+const FAILED: i32 = 2;
+
+fn main() {
+    let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => std::process::exit(run(arguments)),
+        Command::Attach(arguments) => attach(arguments),
+        Command::Explain(arguments) => explain(arguments),
+        Command::Doctor => doctor(),
+        Command::Agent { serve: false } => rankle_watch::detach(),
+        Command::Agent { serve: true } => rankle_watch::serve(render),
+        Command::Witness => return rankle_watch::witness(),
+        Command::Relay { socket, pattern } => return rankle_watch::relay(&socket, pattern),
+    };
+    if let Err(error) = outcome {
+        complain(&format!("{error:#}"));
+        std::process::exit(FAILED);
+    }
+}
+
+fn render(report: &Report) -> String {
+    rankle_report::text(report, Length::Screen)
+}
+
+fn complain(message: &str) {
+    let _ = writeln!(std::io::stderr(), "rankle: {}", printable(message));
+}
+
+/// A reader that has left, as `head` does, is no failure.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => bail!("cannot write the report: {error}"),
+        _ => Ok(()),
+    }
+}
+
+fn run(arguments: Run) -> i32 {
+    let kill = Kill { signal: arguments.kill_signal, grace: arguments.grace };
+    let policy = Policy {
+        stall_after: arguments.stall_after.map(|duration| duration.as_secs_f64()),
+        kill: (arguments.on_hang == OnHang::Kill).then_some(kill),
+    };
+    let Run { command, out, progress, no_probe, .. } = arguments;
+    rankle_watch::run(Options { command, out, policy, progress, probe: !no_probe }, render)
+}
+
+fn diagnose(run: &rankle_model::Run, verbose: bool) -> Report {
+    rankle_diagnose::explain(run, if verbose { Detail::Full } else { Detail::Folded })
+}
+
+fn show(report: &Report, style: &arguments::Style, pauses: Option<Pauses>) -> Result<()> {
+    if style.json {
+        return print(&rankle_report::json(report, pauses));
+    }
+    print(&rankle_report::text(report, if style.verbose { Length::Whole } else { Length::Screen }))
+}
+
+fn attach(arguments: Attach) -> Result<()> {
+    let mut attached =
+        rankle_watch::attach(arguments.pid, arguments.samples as usize, arguments.out.as_deref())?;
+    attached.pauses.sort_unstable();
+    let microseconds = |at: usize| attached.pauses.get(at).map_or(0, |pause| pause.as_micros() as u64);
+    let count = attached.pauses.len();
+    let pauses = Pauses { median: microseconds(count / 2), max: microseconds(count.saturating_sub(1)) };
+    show(&diagnose(&attached.run, arguments.style.verbose), &arguments.style, Some(pauses))
+}
+
+fn explain(arguments: Explain) -> Result<()> {
+    let mut reports = Vec::new();
+    for path in &arguments.paths {
+        let opened = match rankle_record::open(path) {
+            Ok(opened) => opened,
+            Err(error) => {
+                complain(&error.to_string());
+                continue;
+            }
+        };
+        opened.losses.iter().for_each(|loss| complain(&format!("warning: {loss}")));
+        if let Some(other) = opened.other_runs.last() {
+            let (path, count) = (path.display(), opened.other_runs.len() + 1);
+            complain(&format!(
+                "{path} holds {count} runs, and this is the newest; the one before is {}",
+                other.display()
+            ));
+        }
+        let mut report = diagnose(&opened.run, arguments.style.verbose);
+        if !opened.losses.is_empty() && report.findings.is_empty() {
+            report.outcome = "what is left of the record shows no hang or slowdown".to_owned();
+        }
+        reports.push(report);
+    }
+    if reports.is_empty() {
+        std::process::exit(FAILED);
+    }
+    if arguments.style.json {
+        return show(&rankle_diagnose::combine(reports), &arguments.style, None);
+    }
+    reports.iter().try_for_each(|report| show(report, &arguments.style, None))
+}
+
+fn doctor() -> Result<()> {
+    rankle_watch::doctor().into_iter().try_for_each(|check| {
+        let (verdict, text) =
+            check.outcome.map_or_else(|error| ("FAIL", format!("{error:#}")), |found| ("ok", found));
+        print(&format!("{verdict:<4}  {}: {}\n", check.name, printable(&text)))
+    })
+}

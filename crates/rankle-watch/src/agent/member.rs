@@ -1,0 +1,205 @@
+//! One rank on this node: its processes, and the signs of progress in them.
+
+use crate::launchers::{is_launcher, is_wrapper};
+use crate::memory::Memory;
+use crate::procfs::{self, Family, Process};
+use crate::run::witness;
+use rankle_model::{Phase, Rank, RankState, Seconds, State};
+
+/// A rank's children beyond this many are not sampled.
+const CHILDREN: usize = 16;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Counts {
+    calls: u32,
+    polls: u32,
+    completed: u32,
+}
+
+/// What a look at the shared memory showed.
+#[derive(Default)]
+pub struct Beat {
+    pub completed: u32,
+    /// It began a call, or began to poll.
+    pub stirred: bool,
+    pub in_mpi: bool,
+}
+
+pub struct Member {
+    /// The number that the launcher gave it.
+    pub launched_as: Rank,
+    /// The process that the launcher started.
+    pub root: Process,
+    /// The process with the MPI library, where the probe has told of one.
+    program: Option<Process>,
+    memory: Option<Memory>,
+    /// Its main thread's state at the last look; `None` when the rank has exited.
+    pub state: Option<State>,
+    /// It launches other ranks, and so is none itself.
+    pub launches: bool,
+    /// How long it has been in one blocking MPI call.
+    pub blocked_for: Seconds,
+    counts: Counts,
+    polling: bool,
+    phase: Phase,
+    mix: Vec<u8>,
+    bytes: u64,
+}
+
+impl Member {
+    pub fn new(launched_as: Rank, root: Process) -> Member {
+        Member {
+            launched_as,
+            root,
+            program: None,
+            memory: None,
+            state: Some(State::Running),
+            launches: false,
+            blocked_for: 0.0,
+            counts: Counts::default(),
+            polling: false,
+            phase: Phase::Unknown,
+            mix: vec![0; rankle_shm::ROUTINES.len()],
+            bytes: 0,
+        }
+    }
+
+    /// Takes note of a process of this rank that has an MPI library, or that enters `MPI_Init`.
+    /// Once one has, MPI programs that it starts in turn are only its children.
+    pub fn found_program(&mut self, process: Process, memory: Option<Memory>) {
+        let current = self.program.filter(|current| *current != process && current.is_alive());
+        if current.is_none() || self.memory.is_none() && memory.is_some() {
+            *self = Member {
+                program: Some(process),
+                memory,
+                bytes: self.bytes,
+                ..Member::new(self.launched_as, self.root)
+            };
+        }
+    }
+
+    pub fn world(&self) -> Option<(u32, u32)> {
+        self.memory.as_ref()?.world()
+    }
+
+    pub fn rank(&self) -> Rank {
+        self.world().filter(|world| world.1 > 1).map_or(self.launched_as, |world| world.0)
+    }
+
+    pub fn phase(&self) -> Phase {
+        match (&self.memory, self.program) {
+            (Some(memory), _) => memory.phase(),
+            (None, Some(_)) => Phase::Loaded,
+            (None, None) => Phase::Unknown,
+        }
+    }
+
+    /// Reads the counters in shared memory, which takes no system call.
+    pub fn beat(&mut self, seconds: Seconds) -> Beat {
+        let Some(memory) = &self.memory else { return Beat::default() };
+        let mut now = Counts { completed: memory.head().missed.get(), ..Counts::default() };
+        let mut inside = false;
+        for thread in memory.threads() {
+            now.calls = now.calls.wrapping_add(thread.calls.get());
+            now.polls = now.polls.wrapping_add(thread.polls.get());
+            now.completed = now.completed.wrapping_add(thread.completed.get());
+            inside |= thread.inside.get() != 0;
+        }
+        let (before, phase) = (std::mem::replace(&mut self.counts, now), memory.phase());
+        let (called, polled) = (now.calls != before.calls, now.polls != before.polls);
+        // The wait is timed from when the last rank began it, not from the last completion.
+        let stirred = called || polled && !self.polling || std::mem::replace(&mut self.phase, phase) != phase;
+        self.polling = !called && (self.polling || polled);
+        self.blocked_for = if inside && now == before { self.blocked_for + seconds } else { 0.0 };
+        Beat {
+            completed: now.completed.wrapping_sub(before.completed),
+            stirred,
+            in_mpi: inside || polled && !called,
+        }
+    }
+
+    /// Marks the routines that have completed since the last call.
+    pub fn mark_routines(&mut self, marks: &mut [bool]) {
+        let Some(memory) = &self.memory else { return };
+        let mut sums = [0u8; 160];
+        for thread in memory.threads() {
+            sums.iter_mut().zip(&thread.mix).for_each(|(sum, count)| *sum = sum.wrapping_add(count.get()));
+        }
+        for ((mark, before), now) in marks.iter_mut().zip(&mut self.mix).zip(sums) {
+            *mark |= std::mem::replace(before, now) != now;
+        }
+    }
+
+    /// Reads `/proc`, and returns by how many bytes its processes' I/O has moved.
+    pub fn look(&mut self, family: &Family) -> u64 {
+        let root = self.root.stat();
+        let program =
+            self.program.and_then(|program| if program == self.root { root.clone() } else { program.stat() });
+        if program.is_none() && self.memory.is_none() {
+            self.program = None;
+        }
+        // After MPI_Finalize, what is left of the rank is the script around it.
+        let ended_early = self.memory.is_some() && self.phase() != Phase::Finalized;
+        self.state = program.as_ref().or(root.as_ref().filter(|_| !ended_early)).map(|stat| stat.state);
+        if self.state.is_none() {
+            return 0;
+        }
+        let tree =
+            family.tree(if root.is_some() { self.root.pid } else { self.program.unwrap_or(self.root).pid });
+        let launcher = |pid: &u32| {
+            procfs::stat(*pid).is_some_and(|stat| is_launcher(&stat.name) || stat.name == "rankle")
+        };
+        self.launches = self.memory.is_none() && tree.iter().any(launcher);
+        let bytes = tree.iter().filter_map(|&pid| procfs::io_bytes(pid)).fold(0, u64::wrapping_add);
+        std::mem::replace(&mut self.bytes, bytes).abs_diff(bytes)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.root.is_alive() || self.program.is_some_and(Process::is_alive)
+    }
+
+    /// The rank's own process first and then others of it, and whether that is a script's command.
+    pub fn processes(&self, family: &Family) -> (Vec<u32>, bool) {
+        let program = self.program.filter(|program| program.is_alive());
+        let name = |pid: u32| procfs::stat(pid).map(|stat| stat.name).unwrap_or_default();
+        let mut tree = family.tree(program.unwrap_or(self.root).pid);
+        tree[1..].sort_unstable();
+        let mut scripted = false;
+        if program.is_none() && tree.len() > 1 {
+            tree.retain(|&pid| name(pid) != witness::NAME);
+            let has_mpi = tree.iter().position(|&pid| procfs::maps(pid).contains("/libmpi"));
+            // A script's process has the script's name, and its interpreter as executable.
+            let wraps = |pid: u32| {
+                let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+                program.file_name().and_then(|name| name.to_str()).is_some_and(is_wrapper)
+            };
+            let main = has_mpi.or_else(|| tree.iter().position(|&pid| !wraps(pid))).unwrap_or(0);
+            scripted = has_mpi.is_none() && main > 0;
+            tree.swap(0, main);
+        }
+        tree.truncate(1 + CHILDREN);
+        (tree, scripted)
+    }
+
+    /// Everything but the stacks. `size` is the number of ranks that were launched.
+    pub fn describe(&self, size: u32) -> RankState {
+        let unprobed = match (&self.memory, self.world()) {
+            (Some(memory), _) if !memory.knows_abi() => {
+                Some("this MPI's binary interface is not one that rankle knows")
+            }
+            (_, Some((_, 1))) if size > 1 => {
+                Some("MPI_COMM_WORLD has one rank, so the launcher does not match this MPI")
+            }
+            _ => None,
+        };
+        RankState {
+            rank: self.rank(),
+            pid: self.program.unwrap_or(self.root).pid,
+            state: Some(self.state.unwrap_or(State::Exited)),
+            phase: self.phase(),
+            mpi: self.memory.as_ref().filter(|_| unprobed.is_none()).and_then(Memory::read),
+            unprobed: unprobed.map(str::to_owned),
+            processes: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! The node agent: follows this node's ranks, tells the coordinator how they are getting on,
+//! and takes snapshots when asked.
+
+pub mod daemon;
+mod member;
+mod outlet;
+pub mod roster;
+mod step;
+
+use crate::Render;
+use crate::coordinator::{Ending, Setting};
+use crate::launchers;
+use crate::link::{Link, Listener, Message, Received};
+use crate::memory::Memory;
+use crate::procfs::{Family, Process};
+use crate::session::{self, Session};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use outlet::Outlet;
+use rankle_record::{Entry, Order, Pulse};
+use rankle_shm::hello;
+use rankle_stacks::Plan;
+use roster::{ALONE, Roster};
+use std::collections::HashMap;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+const TICK: Duration = Duration::from_millis(100);
+/// A longer time between ticks means that rankle was suspended, most likely with the job.
+const LONGEST_TICK: Duration = Duration::from_secs(1);
+/// How often the coordinator beside this agent hears from it, and its ranks' exit is noticed.
+const ROUND: Duration = Duration::from_millis(400);
+/// How long a new agent waits for the process that started it.
+const FIRST_GREETING: Duration = Duration::from_secs(3);
+const PLAN: Plan = Plan { samples: 12, interval: Duration::from_millis(60) };
+
+struct Client {
+    link: Link,
+    supervises: bool,
+}
+
+struct Agent {
+    session: Session,
+    render: Render,
+    host: String,
+    roster: Roster,
+    outlet: Outlet,
+    clients: Vec<Client>,
+    greeted: bool,
+    /// The supervisor of the whole job has seen it exit.
+    job_over: bool,
+    ending: Ending,
+    /// A supervisor that waits for the record to be complete.
+    leaving: Option<Link>,
+    last_tick: Instant,
+    /// The latest pulse sent for each step, and when.
+    sent: HashMap<rankle_record::Step, (Pulse, Instant)>,
+    /// The count of matching lines, and the last line with its time, until they have been sent.
+    output: Option<(u64, Option<String>, Instant)>,
+    output_sent: Option<Instant>,
+    searches: u32,
+}
+
+/// Returns when the job has no process left on this node.
+pub fn watch(listener: Listener, session: Session, render: Render) {
+    // It holds a descriptor for each rank.
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+    let began = Instant::now();
+    let mut agent = Agent {
+        render,
+        host: session::host(),
+        roster: Roster::new(session.policy),
+        session,
+        outlet: Outlet::Unopened,
+        clients: Vec::new(),
+        greeted: false,
+        job_over: false,
+        ending: Ending::default(),
+        leaving: None,
+        last_tick: began,
+        sent: HashMap::new(),
+        output: None,
+        output_sent: None,
+        searches: 0,
+    };
+    let mut last_round = began;
+    loop {
+        agent.listen(&listener);
+        if agent.last_tick.elapsed() >= TICK || agent.leaving.is_some() {
+            agent.tick(LONGEST_TICK);
+        }
+        if last_round.elapsed() >= ROUND || agent.leaving.is_some() {
+            last_round = Instant::now();
+            agent.round();
+        }
+        while let Some(order) = agent.outlet.order() {
+            agent.obey(order);
+        }
+        let idle = agent.roster.is_empty() && !agent.clients.iter().any(|client| client.supervises);
+        if agent.job_over
+            || idle && agent.clients.is_empty() && (agent.greeted || began.elapsed() > FIRST_GREETING)
+        {
+            break;
+        }
+        agent.leaving = None;
+    }
+    drop(listener);
+    agent.outlet.close(agent.ending);
+}
+
+impl Agent {
+    /// Waits until the next tick or a message, and handles what has come.
+    fn listen(&mut self, listener: &Listener) {
+        let sockets = self.clients.iter().map(|client| client.link.as_fd()).chain([listener.as_fd()]);
+        let mut sockets: Vec<PollFd> = sockets.map(|socket| PollFd::new(socket, PollFlags::POLLIN)).collect();
+        let wait = TICK.saturating_sub(self.last_tick.elapsed()) + Duration::from_millis(1);
+        if poll(&mut sockets, PollTimeout::try_from(wait).unwrap_or(PollTimeout::ZERO)).unwrap_or(0) == 0 {
+            return;
+        }
+        let mut ready: Vec<bool> = sockets.iter().map(|socket| socket.any().unwrap_or(true)).collect();
+        if ready.pop() == Some(true) {
+            let error = loop {
+                match listener.accept() {
+                    Ok(link) => self.clients.push(Client { link, supervises: false }),
+                    Err(error) => break error,
+                }
+            };
+            if error.kind() != std::io::ErrorKind::WouldBlock {
+                // Out of descriptors, the socket stays ready; spinning would rob the job of a core.
+                std::thread::sleep(TICK);
+            }
+        }
+        for (index, client) in std::mem::take(&mut self.clients).into_iter().enumerate() {
+            let open = if ready.get(index) == Some(&false) { Some(client) } else { self.hear(client) };
+            self.clients.extend(open);
+        }
+    }
+
+    /// Returns the client if it has more to say.
+    fn hear(&mut self, mut client: Client) -> Option<Client> {
+        loop {
+            match client.link.receive() {
+                Received::Nothing => return Some(client),
+                Received::Closed => return None,
+                Received::Hello(greeting, memory) => {
+                    self.greeted = true;
+                    let memory = memory.and_then(|memory| Memory::shared(memory.into()));
+                    self.roster.greet(client.link.peer, greeting != hello::LAUNCHED, memory);
+                    return None;
+                }
+                Received::Message(Message::Started { pid, program, whole_job }, stderr) => {
+                    (self.greeted, client.supervises) = (true, true);
+                    self.started(client.link.peer, pid, whole_job);
+                    self.coordinate(stderr, program, whole_job);
+                }
+                Received::Message(Message::Output { matches, last_line, ago }, _) => {
+                    let (earlier, line) = self.output.take().map_or((0, None), |output| (output.0, output.1));
+                    let at = Instant::now().checked_sub(Duration::try_from_secs_f64(ago).unwrap_or_default());
+                    self.output =
+                        Some((earlier + matches, last_line.or(line), at.unwrap_or_else(Instant::now)));
+                }
+                Received::Message(Message::Exited { code, signalled }, _) => {
+                    self.job_over = client.link.peer == std::process::id();
+                    self.ending.signalled |= signalled;
+                    self.ending.failed |= code != 0;
+                    self.ending.exit_code = self.job_over.then_some(code);
+                    self.leaving = Some(client.link);
+                    return None;
+                }
+                Received::Message(Message::Killed, _) => {}
+            }
+        }
+    }
+
+    fn started(&mut self, supervisor: u32, pid: u32, whole_job: bool) {
+        let Some(command) = Process::new(pid) else { return };
+        if whole_job {
+            self.roster.add_job(command, launchers::mark_of(supervisor));
+        } else if let Some(member) = self.roster.member_of(supervisor) {
+            member.root = command;
+        }
+    }
+
+    fn coordinate(&mut self, stderr: Option<OwnedFd>, program: String, whole_job: bool) {
+        let Some(stderr) = stderr.filter(|_| !self.outlet.is_local()) else { return };
+        let expects_ranks = whole_job && launchers::is_launcher(&program);
+        let setting = Setting {
+            session: self.session.clone(),
+            stderr: stderr.into(),
+            render: self.render,
+            program,
+            expects_ranks,
+        };
+        std::mem::replace(&mut self.outlet, Outlet::local(setting)).close(Ending::default());
+    }
+
+    fn tick(&mut self, at_most: Duration) {
+        let seconds =
+            std::mem::replace(&mut self.last_tick, Instant::now()).elapsed().min(at_most).as_secs_f64();
+        self.roster.place_unmarked();
+        self.roster.steps.values_mut().for_each(|step| step.tick(seconds));
+    }
+
+    fn round(&mut self) {
+        // Often at first, and while no rank has been found.
+        self.searches += 1;
+        if self.searches < 10
+            || self.searches.is_multiple_of(if self.roster.steps.len() > 1 { 10 } else { 3 })
+        {
+            self.roster.search(false);
+        }
+        for id in Vec::from_iter(self.roster.steps.keys().copied()) {
+            let Some(step) = self.roster.steps.get_mut(&id) else { continue };
+            let over = self.job_over || !step.members.values().any(|member| member.is_alive());
+            if over {
+                step.look();
+            }
+            self.pulse(id, over);
+            if over {
+                self.roster.steps.remove(&id);
+                self.sent.remove(&id);
+            }
+        }
+        let due =
+            self.outlet.is_local() || self.output_sent.is_none_or(|at| at.elapsed() >= self.session.period());
+        if let Some((matches, last_line, at)) = self.output.take_if(|_| due) {
+            self.output_sent = Some(Instant::now());
+            self.outlet
+                .send(&self.session, Entry::Output { matches, last_line, ago: at.elapsed().as_secs_f64() });
+        }
+    }
+
+    /// Sends a step's pulse if it is due, says something new, or is `urgent`.
+    fn pulse(&mut self, id: rankle_record::Step, urgent: bool) {
+        let Some(step) = self.roster.steps.get(&id) else { return };
+        let mut pulse = step.pulse(&self.host, id);
+        if !self.roster.is_watched(id) {
+            pulse.ranks = Default::default();
+        }
+        let news = |pulse: &Pulse| (pulse.ranks.is_empty(), pulse.knot, pulse.crawling, pulse.suspended);
+        let due = match self.sent.get(&id) {
+            _ if self.outlet.is_local() => true,
+            None => !pulse.ranks.is_empty() && id != ALONE,
+            Some((last, at)) => urgent || news(last) != news(&pulse) || at.elapsed() >= self.session.period(),
+        };
+        if due {
+            self.sent.insert(id, (pulse.clone(), Instant::now()));
+            self.outlet.send(&self.session, Entry::Pulse(pulse));
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Snapshot { step: id, round, stacks } => {
+                let Some(step) = self.roster.steps.get_mut(&id) else { return };
+                let stacks = stacks.then(|| step.sample(PLAN));
+                // After the stacks, so that a job which went on meanwhile is seen to have.
+                self.tick(Duration::from_secs(10));
+                let Some(step) = self.roster.steps.get_mut(&id) else { return };
+                step.look();
+                let mut snapshot = step.snapshot(round);
+                if let Some(stacks) = stacks {
+                    stacks.add_to(&mut snapshot);
+                }
+                self.pulse(id, true);
+                self.outlet.send(&self.session, Entry::Snapshot(snapshot));
+            }
+            Order::Signal { step, signal } => {
+                for client in self.clients.iter().filter(|client| client.supervises) {
+                    let _ = client.link.send(&Message::Killed, None);
+                }
+                let family = Family::now();
+                let members = self.roster.steps.get(&step).into_iter().flat_map(|step| step.members.values());
+                let ranks = members
+                    .filter(|member| member.is_alive())
+                    .filter_map(|member| member.processes(&family).0.first().copied());
+                for process in Vec::from_iter(ranks.filter_map(Process::new)) {
+                    process.signal(signal);
+                    // A stopped rank would not act on it.
+                    process.signal(libc::SIGCONT);
+                }
+            }
+        }
+    }
+}

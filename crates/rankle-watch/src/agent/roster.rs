@@ -1,0 +1,111 @@
+//! Decides which processes on this node are ranks, and of which launch.
+
+use super::member::Member;
+use super::step::Step;
+use crate::launchers::{self, Mark};
+use crate::memory::Memory;
+use crate::procfs::{self, Family, Process};
+use crate::session::Policy;
+use std::collections::{BTreeMap, HashSet};
+
+/// The step of a command that has no launcher, as a job of one rank.
+pub const ALONE: rankle_record::Step = 0;
+/// The step of ranks whose launcher sets no variable that rankle knows.
+const UNMARKED: rankle_record::Step = 1;
+
+pub struct Roster {
+    pub steps: BTreeMap<rankle_record::Step, Step>,
+    policy: Policy,
+    /// The command of `rankle run -- LAUNCHER`, and the mark that it has merely inherited.
+    job: Option<(Process, Option<Mark>)>,
+    /// Processes without a mark that are in `MPI_Init`, after which they know their rank.
+    unmarked: Vec<(Process, Memory)>,
+}
+
+impl Roster {
+    pub fn new(policy: Policy) -> Roster {
+        Roster { steps: BTreeMap::new(), policy, job: None, unmarked: Vec::new() }
+    }
+
+    fn step(&mut self, step: rankle_record::Step) -> &mut Step {
+        self.steps.entry(step).or_insert_with(|| Step::new(self.policy))
+    }
+
+    pub fn add_job(&mut self, root: Process, inherited: Option<Mark>) {
+        self.job = Some((root, inherited));
+        self.step(ALONE).member(0, root);
+    }
+
+    fn mark_of(&self, pid: u32) -> Option<Mark> {
+        launchers::mark_of(pid)
+            .filter(|mark| self.job.as_ref().is_none_or(|job| job.1.as_ref() != Some(mark)))
+    }
+
+    /// The rank that a process is, or belongs to.
+    pub fn member_of(&mut self, pid: u32) -> Option<&mut Member> {
+        let mark = self.mark_of(pid)?;
+        let launched = launchers::launched(pid, &mark)?;
+        let root = Process::new(launched.root)?;
+        let step = self.step(crc32fast::hash(launched.launch.as_bytes()).max(UNMARKED));
+        step.stated_size = mark.size.unwrap_or(step.stated_size);
+        Some(step.member(mark.rank, root))
+    }
+
+    /// A probe's greeting. `has_mpi` is false for any process that merely has a rank variable.
+    pub fn greet(&mut self, pid: u32, has_mpi: bool, memory: Option<Memory>) {
+        let Some(process) = Process::new(pid) else { return };
+        match (self.member_of(pid), memory) {
+            (Some(member), memory) if has_mpi => member.found_program(process, memory),
+            (None, Some(memory)) => self.unmarked.push((process, memory)),
+            _ => {}
+        }
+    }
+
+    /// Gives unmarked processes their place, once MPI has told them their rank.
+    pub fn place_unmarked(&mut self) {
+        for (process, memory) in std::mem::take(&mut self.unmarked) {
+            match (memory.world(), self.job.as_ref().map(|job| job.0)) {
+                (Some((_, 1)), Some(job)) => {
+                    self.step(ALONE).member(0, job).found_program(process, Some(memory))
+                }
+                (Some((rank, 2..)), _) => {
+                    self.step(UNMARKED).member(rank, process).found_program(process, Some(memory))
+                }
+                (None, _) if memory.knows_abi() && process.is_alive() => {
+                    self.unmarked.push((process, memory))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Finds ranks among the job's descendants, which is the only way to those without a probe.
+    /// What runs under a rankle of its own is left to that, unless `intrude`.
+    pub fn search(&mut self, intrude: bool) {
+        let Some((job, _)) = self.job else { return };
+        let ranks =
+            self.steps.iter().filter(|(step, _)| **step != ALONE).flat_map(|(_, step)| step.members.values());
+        let known: HashSet<u32> =
+            ranks.filter(|member| !member.launches).map(|member| member.root.pid).collect();
+        let here = procfs::network(job.pid);
+        Family::now().walk(job.pid, |pid| {
+            let Some(stat) = (!known.contains(&pid)).then(|| procfs::stat(pid)).flatten() else {
+                return false;
+            };
+            if pid != job.pid && (procfs::network(pid) != here || stat.name == "rankle" && !intrude) {
+                return false;
+            }
+            launchers::is_launcher(&stat.name) || self.member_of(pid).is_none()
+        });
+    }
+
+    /// Whether a step has ranks to watch. A script that launches some is not a rank meanwhile.
+    pub fn is_watched(&self, step: rankle_record::Step) -> bool {
+        self.steps.get(&step).is_some_and(|found| !found.is_launcher())
+            && (step != ALONE || self.steps.len() == 1)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty() && self.unmarked.is_empty()
+    }
+}

@@ -1,0 +1,91 @@
+//! One examination in progress: two rounds of snapshots from every node, a moment apart.
+
+use rankle_model::{Case, Examination, RankSet, Reason, Snapshot};
+use rankle_record::{Order, Step};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// Between the last answer of the first round and the order for the second.
+const GAP: Duration = Duration::from_secs(1);
+/// What a node gets for taking stacks, on top of the time to hear and answer.
+const FOR_STACKS: Duration = Duration::from_secs(50);
+
+pub struct Inquiry {
+    step: Step,
+    examination: Examination,
+    /// The nodes that have yet to answer this round.
+    awaited: BTreeMap<String, RankSet>,
+    answered: BTreeMap<String, RankSet>,
+    asked_at: Instant,
+    first_round_ended: Option<Instant>,
+    in_second_round: bool,
+}
+
+pub enum Progress {
+    Waiting,
+    Ask(Order),
+    Done(Examination),
+}
+
+impl Inquiry {
+    /// Takes the next two round numbers.
+    pub fn begin(
+        step: Step,
+        reason: Reason,
+        nodes: BTreeMap<String, RankSet>,
+        rounds: &mut u32,
+    ) -> (Inquiry, Order) {
+        *rounds += 2;
+        let examination = Examination {
+            case: Case { reason, round: *rounds, ..Case::default() },
+            ..Examination::default()
+        };
+        let inquiry = Inquiry {
+            step,
+            examination,
+            awaited: nodes,
+            answered: BTreeMap::new(),
+            asked_at: Instant::now(),
+            first_round_ended: None,
+            in_second_round: false,
+        };
+        (inquiry, Order::Snapshot { step, round: *rounds - 1, stacks: false })
+    }
+
+    pub fn round(&self) -> u32 {
+        self.examination.case.round - !self.in_second_round as u32
+    }
+
+    pub fn answer(&mut self, snapshot: Snapshot) {
+        let Some((host, ranks)) = self.awaited.remove_entry(&snapshot.host) else { return };
+        if self.in_second_round {
+            self.examination.case.delays.push((host.clone(), self.asked_at.elapsed().as_secs_f64()));
+            self.examination.second.push(snapshot);
+        } else {
+            self.examination.first.push(snapshot);
+        }
+        self.answered.insert(host, ranks);
+    }
+
+    /// `patience` is how long a node may take to hear an order and to be heard.
+    pub fn advance(&mut self, patience: Duration) -> Progress {
+        let allowed = if self.in_second_round { patience + FOR_STACKS } else { patience };
+        if !self.awaited.is_empty() && self.asked_at.elapsed() < allowed {
+            return Progress::Waiting;
+        }
+        let case = &mut self.examination.case;
+        case.silent.extend(std::mem::take(&mut self.awaited));
+        if self.in_second_round {
+            self.examination.first.retain(|snapshot| self.answered.contains_key(&snapshot.host));
+            return Progress::Done(std::mem::take(&mut self.examination));
+        }
+        let gap = self.first_round_ended.get_or_insert_with(Instant::now).elapsed();
+        if gap < GAP && case.reason != Reason::Crawl {
+            return Progress::Waiting;
+        }
+        case.gap = gap.as_secs_f64();
+        self.awaited = std::mem::take(&mut self.answered);
+        (self.asked_at, self.in_second_round) = (Instant::now(), true);
+        Progress::Ask(Order::Snapshot { step: self.step, round: case.round, stacks: true })
+    }
+}

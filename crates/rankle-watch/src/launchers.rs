@@ -1,0 +1,153 @@
+//! How each launcher marks its ranks, and which programs launch or wrap others.
+
+use crate::procfs::{self, Environment};
+use rankle_model::Rank;
+
+struct Launcher {
+    rank: &'static str,
+    size: &'static [&'static str],
+    /// Variables that are the same in all ranks of one launch, and tell it from any other.
+    launch: &'static [&'static str],
+}
+
+const SLURM_STEP: &[&str] = &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"];
+const SIZES: &[&str] = &["PMI_SIZE", "FLUX_JOB_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+/// Launchers nest and children inherit, so the innermost kinds come first and Slurm last.
+const LAUNCHERS: &[Launcher] = &[
+    Launcher {
+        rank: "RANK",
+        size: &["WORLD_SIZE"],
+        launch: &["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"],
+    },
+    Launcher {
+        rank: "OMPI_COMM_WORLD_RANK",
+        size: &["OMPI_COMM_WORLD_SIZE"],
+        launch: &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"],
+    },
+    Launcher { rank: "PALS_RANKID", size: SIZES, launch: &["PALS_APID"] },
+    Launcher {
+        rank: "PMI_RANK",
+        size: SIZES,
+        launch: &["PMI_JOBID", "FLUX_JOB_ID", "SLURM_JOB_ID", "SLURM_STEP_ID"],
+    },
+    Launcher { rank: "PMI_ID", size: SIZES, launch: &["PMI_JOBID", "SLURM_JOB_ID", "SLURM_STEP_ID"] },
+    Launcher { rank: "PMIX_RANK", size: SIZES, launch: &["PMIX_NAMESPACE"] },
+    Launcher { rank: "FLUX_TASK_RANK", size: SIZES, launch: &["FLUX_JOB_ID"] },
+    Launcher { rank: "JSM_NAMESPACE_RANK", size: &["JSM_NAMESPACE_SIZE"], launch: &["PMIX_NAMESPACE"] },
+    Launcher { rank: "CmiMyNode", size: &["CmiNumNodes"], launch: &[] },
+    Launcher { rank: "SLURM_PROCID", size: SIZES, launch: SLURM_STEP },
+];
+
+/// Slurm numbers its batch, external and interactive steps from here. They have no ranks.
+const SLURM_SPECIAL_STEPS: u32 = 0xffff_fff0;
+
+/// What a process's environment says of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub rank: Rank,
+    pub size: Option<u32>,
+    variable: &'static str,
+    launch: String,
+}
+
+pub fn mark(environment: &Environment) -> Option<Mark> {
+    let number = |name: &str| environment.get(name)?.parse::<u32>().ok();
+    LAUNCHERS.iter().find_map(|launcher| {
+        let genuine = match launcher.rank {
+            "SLURM_PROCID" => number("SLURM_STEP_ID").is_some_and(|step| step < SLURM_SPECIAL_STEPS),
+            "RANK" => environment.contains_key("WORLD_SIZE") && environment.contains_key("LOCAL_RANK"),
+            _ => true,
+        };
+        let launch: Vec<&str> =
+            launcher.launch.iter().filter_map(|&name| environment.get(name)).map(String::as_str).collect();
+        Some(Mark {
+            rank: number(launcher.rank).filter(|_| genuine)?,
+            size: launcher.size.iter().find_map(|name| number(name)),
+            variable: launcher.rank,
+            launch: launch.join(" "),
+        })
+    })
+}
+
+pub fn mark_of(pid: u32) -> Option<Mark> {
+    mark(&procfs::environment(pid)?)
+}
+
+/// A rank's place in its launch.
+pub struct Launched {
+    /// The process that the launcher started: the rank itself, or a script around it.
+    pub root: u32,
+    /// The launcher's own process on this node.
+    pub parent: u32,
+    /// The same on every node for one launch; empty when the launcher gives nothing of the kind.
+    pub launch: String,
+}
+
+pub fn launched(pid: u32, mark: &Mark) -> Option<Launched> {
+    let mut root = pid;
+    let parent = loop {
+        let parent = procfs::stat(root)?.parent;
+        if mark_of(parent).as_ref() != Some(mark) {
+            break parent;
+        }
+        root = parent;
+    };
+    // Hydra sets no variable for the launch, but tells each proxy where its mpiexec listens.
+    let arguments = procfs::arguments(parent);
+    let after =
+        |option: &str| arguments.iter().position(|word| word == option).and_then(|at| arguments.get(at + 1));
+    let launch = match after("--control-port") {
+        Some(port) => format!("{port} {}", after("--pgid").map_or("", String::as_str)),
+        None => mark.launch.clone(),
+    };
+    Some(Launched { root, parent, launch })
+}
+
+pub fn rank_variables() -> impl Iterator<Item = &'static str> {
+    LAUNCHERS.iter().map(|launcher| launcher.rank)
+}
+
+/// Whether a program of this name starts ranks, and so is none. The kernel cuts names at 15 bytes.
+pub fn is_launcher(name: &str) -> bool {
+    const NAMES: &[&str] = &[
+        "srun", "sbatch", "salloc", "orterun", "orted", "prterun", "prted", "prte", "prun", "oshrun",
+        "jsrun", "aprun", "ibrun", "flux", "torchrun", "charmrun", "pbsdsh", "blaunch",
+    ];
+    NAMES.contains(&name) || ["mpirun", "mpiexec", "hydra_"].iter().any(|start| name.starts_with(start))
+}
+
+/// Whether a program of this name does nothing but run others and wait for them.
+pub fn is_wrapper(name: &str) -> bool {
+    ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "time", "timeout", "flock", "rankle"].contains(&name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rank(variables: &str) -> Option<Rank> {
+        let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
+        mark(&pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()).map(|mark| mark.rank)
+    }
+
+    #[test]
+    fn the_innermost_launcher_names_the_rank() {
+        assert_eq!(rank("SLURM_PROCID=1 SLURM_STEP_ID=0 OMPI_COMM_WORLD_RANK=9"), Some(9));
+        assert_eq!(rank("SLURM_PROCID=1 SLURM_STEP_ID=0"), Some(1));
+    }
+
+    #[test]
+    fn a_batch_script_and_a_stray_variable_are_no_rank() {
+        assert_eq!(rank("SLURM_PROCID=0 SLURM_JOB_ID=41"), None);
+        assert_eq!(rank("SLURM_PROCID=0 SLURM_STEP_ID=4294967290"), None);
+        assert_eq!(rank("RANK=3"), None);
+    }
+
+    #[test]
+    fn the_probe_knows_every_rank_variable() {
+        for name in rank_variables() {
+            assert!(rankle_shm::RANK_VARIABLES.iter().any(|known| known.to_str() == Ok(name)), "{name}");
+        }
+    }
+}

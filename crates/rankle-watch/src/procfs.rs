@@ -1,0 +1,180 @@
+//! What `/proc` says about processes. Any of them may vanish at any moment.
+
+use rankle_model::State;
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub type Environment = HashMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stat {
+    pub name: String,
+    pub state: State,
+    pub parent: u32,
+    threads: u32,
+    started: u64,
+}
+
+fn text(pid: u32, file: &str) -> Option<String> {
+    fs::read(format!("/proc/{pid}/{file}")).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub fn stat(pid: u32) -> Option<Stat> {
+    parse_stat(&text(pid, "stat")?)
+}
+
+fn parse_stat(line: &str) -> Option<Stat> {
+    let (head, tail) = line.rsplit_once(") ")?;
+    let fields: Vec<&str> = tail.splitn(21, ' ').collect();
+    let state = match *fields.first()? {
+        "R" => State::Running,
+        "D" => State::Uninterruptible,
+        "T" => State::Stopped,
+        "t" => State::Traced,
+        "Z" | "X" => State::Exited,
+        _ => State::Sleeping,
+    };
+    Some(Stat {
+        name: head.split_once('(')?.1.to_owned(),
+        state,
+        parent: fields.get(1)?.parse().ok()?,
+        threads: fields.get(17)?.parse().ok()?,
+        started: fields.get(19)?.parse().ok()?,
+    })
+}
+
+/// A process, told from any later one that gets its pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub started: u64,
+}
+
+impl Process {
+    pub fn new(pid: u32) -> Option<Process> {
+        stat(pid).map(|stat| Process { pid, started: stat.started })
+    }
+
+    /// `None` once all its threads have exited.
+    pub fn stat(self) -> Option<Stat> {
+        stat(self.pid)
+            .filter(|stat| stat.started == self.started && (stat.state != State::Exited || stat.threads > 1))
+    }
+
+    pub fn is_alive(self) -> bool {
+        self.stat().is_some()
+    }
+
+    pub fn signal(self, signal: i32) {
+        if self.is_alive() {
+            // SAFETY: kill takes no pointer.
+            unsafe { libc::kill(self.pid as i32, signal) };
+        }
+    }
+}
+
+pub fn environment(pid: u32) -> Option<Environment> {
+    let all = text(pid, "environ")?;
+    Some(
+        all.split('\0')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(k, v)| (k.to_owned(), v.to_owned()))
+            .collect(),
+    )
+}
+
+pub fn arguments(pid: u32) -> Vec<String> {
+    text(pid, "cmdline").unwrap_or_default().split('\0').map(str::to_owned).collect()
+}
+
+pub fn maps(pid: u32) -> String {
+    text(pid, "maps").unwrap_or_default()
+}
+
+/// A sum that grows when the process reads or writes anything, through a mapping too.
+pub fn io_bytes(pid: u32) -> Option<u64> {
+    let counters = text(pid, "io")?;
+    let wanted = |name: &str| matches!(name, "rchar" | "wchar" | "read_bytes" | "write_bytes");
+    let values = counters.lines().filter_map(|line| line.split_once(": ")).filter(|(name, _)| wanted(name));
+    Some(values.filter_map(|(_, value)| value.parse::<u64>().ok()).fold(0, u64::wrapping_add))
+}
+
+/// Its network namespace, which is also that of the agent's socket.
+pub fn network(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/ns/net")).ok()
+}
+
+fn numbers_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+pub fn open_descriptors() -> Vec<i32> {
+    numbers_in("/proc/self/fd").map(|descriptor| descriptor as i32).collect()
+}
+
+/// Who is whose child, at about one moment.
+pub struct Family {
+    /// Only on a kernel that does not list each thread's children.
+    by_parent: Option<HashMap<u32, Vec<u32>>>,
+}
+
+impl Family {
+    pub fn now() -> Family {
+        let by_parent = (!Path::new("/proc/thread-self/children").exists()).then(|| {
+            let mut by_parent: HashMap<u32, Vec<u32>> = HashMap::new();
+            for (pid, stat) in numbers_in("/proc").filter_map(|pid| Some((pid, stat(pid)?))) {
+                by_parent.entry(stat.parent).or_default().push(pid);
+            }
+            by_parent
+        });
+        Family { by_parent }
+    }
+
+    pub fn children(&self, pid: u32) -> Vec<u32> {
+        if let Some(by_parent) = &self.by_parent {
+            return by_parent.get(&pid).cloned().unwrap_or_default();
+        }
+        let lists = numbers_in(&format!("/proc/{pid}/task"))
+            .filter_map(|tid| text(pid, &format!("task/{tid}/children")));
+        lists
+            .flat_map(|list| {
+                list.split_whitespace().filter_map(|child| child.parse().ok()).collect::<Vec<_>>()
+            })
+            .collect()
+    }
+
+    /// A process and its descendants, parents first, without what lies below those that `enter` refuses.
+    pub fn walk(&self, root: u32, mut enter: impl FnMut(u32) -> bool) -> Vec<u32> {
+        let mut tree = vec![root];
+        let mut next = 0;
+        while let Some(&pid) = tree.get(next) {
+            if enter(pid) {
+                tree.extend(self.children(pid));
+            }
+            next += 1;
+        }
+        tree
+    }
+
+    pub fn tree(&self, root: u32) -> Vec<u32> {
+        self.walk(root, |_| true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_look_like_fields() {
+        let stat = parse_stat("7 (a) R 1 (b) T 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 991 0 0\n").unwrap();
+        assert_eq!(
+            stat,
+            Stat { name: "a) R 1 (b".into(), state: State::Stopped, parent: 42, threads: 3, started: 991 }
+        );
+    }
+}

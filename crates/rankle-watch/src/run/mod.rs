@@ -1,0 +1,178 @@
+//! `rankle run`: starts the command as it would have started by itself, has it watched, and
+//! passes on its signals and exit code.
+
+mod command;
+mod lines;
+mod output;
+pub mod relay;
+mod supervisor;
+pub mod witness;
+
+use crate::link::{Link, Listener, Message};
+use crate::session::{self, Policy, Session};
+use crate::{Render, agent, launchers, probe, procfs};
+use anyhow::{Context, Result};
+use command::Inheritance;
+use rankle_model::Report;
+use regex::bytes::Regex;
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use supervisor::Supervisor;
+
+/// The exit code when the command could not be started.
+const NOT_STARTED: i32 = 125;
+
+pub struct Options {
+    /// Never empty.
+    pub command: Vec<OsString>,
+    pub out: Option<PathBuf>,
+    pub policy: Policy,
+    pub progress: Option<Regex>,
+    pub probe: bool,
+}
+
+/// Returns the exit code for `rankle run`.
+pub fn run(options: Options, render: Render) -> i32 {
+    let say = |note: String| {
+        drop(
+            std::io::stderr()
+                .write_all(render(&Report { notes: vec![note], ..Report::default() }).as_bytes()),
+        )
+    };
+    let not_started = |error: std::io::Error| {
+        say(format!(
+            "cannot start {}: {error}; check the name, PATH and the file's permissions",
+            options.command[0].display()
+        ));
+        NOT_STARTED
+    };
+    let inheritance = Inheritance::take();
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]);
+    if std::env::var_os("RANKLE_DISABLE").is_some_and(|value| !value.is_empty() && value != "0") {
+        inheritance.pass_to(&mut command, None);
+        return not_started(command.exec());
+    }
+
+    let program =
+        Path::new(&options.command[0]).file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let role = Role::new(&options, &program);
+    // With many ranks, one speaks for all.
+    let warn = |note: String| role.leads.then(|| say(format!("warning: {note}")));
+    let (listener, link) = match role.reach_agent() {
+        Ok(reached) => reached,
+        Err(error) => {
+            warn(format!("the job runs unwatched: {error:#}; `rankle doctor` may say more"));
+            inheritance.pass_to(&mut command, None);
+            return not_started(command.exec());
+        }
+    };
+    if options.probe
+        && let Err(error) = add_probe(&mut command, &role.session)
+    {
+        warn(format!("running without the probe: {error:#}"));
+    }
+    inheritance.pass_to(&mut command, listener.is_none().then_some(link.peer));
+    let streams = output::Streams::prepare(&mut command, options.progress.as_ref(), &role.session.socket);
+    if let Some(error) = &streams.failure {
+        warn(format!("--progress cannot see the output: {error}"));
+    }
+    let supervisor = match Supervisor::start(command, link, options.policy.kill) {
+        Ok(supervisor) => supervisor,
+        Err(error) => return not_started(error),
+    };
+
+    let started = Message::Started { pid: supervisor.child(), program, whole_job: listener.is_some() };
+    let _ = supervisor.link().send(&started, role.leads.then(std::io::stderr).as_ref().map(AsFd::as_fd));
+    if let Some(listener) = listener {
+        let session = role.session.clone();
+        if let Err(error) = std::thread::Builder::new()
+            .name("agent".into())
+            .spawn(move || agent::watch(listener, session, render))
+        {
+            warn(format!("the job runs unwatched: {error}"));
+        }
+    }
+    if role.leads || options.progress.is_some() {
+        streams.follow_files(options.progress.clone(), &role.session);
+    }
+    supervisor.wait(|| streams.drain())
+}
+
+/// What this `rankle run` is to the job.
+struct Role {
+    session: Session,
+    /// The launcher has started it, as one rank of several.
+    is_rank: bool,
+    /// The reports go to its stderr.
+    leads: bool,
+}
+
+impl Role {
+    fn new(options: &Options, program: &str) -> Role {
+        let me = std::process::id();
+        let mark =
+            launchers::mark_of(me).filter(|mark| mark.size != Some(1) && !launchers::is_launcher(program));
+        let launch = mark.as_ref().and_then(|mark| launchers::launched(me, mark));
+        let is_rank = launch.is_some();
+        let (run, socket) = match launch {
+            // Every rank must come to the same names without asking the others.
+            Some(launched) => {
+                let local = || format!("{} {:?}", session::host(), procfs::Process::new(launched.parent));
+                let launch = if launched.launch.is_empty() { local() } else { launched.launch };
+                let name = format!("job-{:08x}", crc32fast::hash(launch.as_bytes()));
+                let names = (1..).map(|n| if n == 1 { name.clone() } else { format!("{name}-{n}") });
+                let mut unused = names
+                    .filter(|name| !session::folder(options.out.as_deref(), name.clone()).whole().exists());
+                (unused.next().unwrap_or_default(), name)
+            }
+            None => (session::new_run_name(), format!("{:016x}", fastrand::u64(..))),
+        };
+        let session = Session {
+            folder: session::folder(options.out.as_deref(), run),
+            socket: format!("rankle-{}-{socket}", nix::unistd::geteuid()),
+            policy: options.policy,
+            pattern: options.progress.is_some(),
+        };
+        Role { session, is_rank, leads: !is_rank || mark.is_some_and(|mark| mark.rank == 0) }
+    }
+
+    /// A link to this node's agent, and its socket if this process is to be that agent.
+    fn reach_agent(&self) -> Result<(Option<Listener>, Link)> {
+        let name = &self.session.socket;
+        if !self.is_rank {
+            let listener = Listener::bind(name).context("cannot open the agent's socket")?;
+            return Ok((Some(listener), Link::connect(name)?));
+        }
+        // A second start, in case the first met an agent that was just leaving.
+        for _ in 0..2 {
+            if let Ok(link) = Link::connect(name) {
+                return Ok((None, link));
+            }
+            let mut agent = Command::new(std::env::current_exe()?);
+            agent.arg("agent").env(session::VARIABLE, serde_json::to_string(&self.session)?);
+            agent
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()
+                .context("cannot start the agent")?;
+        }
+        Ok((None, Link::connect(name).context("cannot reach the agent")?))
+    }
+}
+
+fn add_probe(command: &mut Command, session: &Session) -> Result<()> {
+    let name = |variable: &'static std::ffi::CStr| variable.to_string_lossy().into_owned();
+    let (library, agent) = (probe::install(&session.folder.path)?, std::env::current_exe()?);
+    command
+        .env(session::VARIABLE, serde_json::to_string(session)?)
+        .env("LD_PRELOAD", probe::preload(Some(&library)))
+        .env(name(rankle_shm::SOCKET_VARIABLE), &session.socket)
+        .env(name(rankle_shm::AGENT_VARIABLE), agent);
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use nix::sys::signal::Signal;
+use regex::bytes::Regex;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Tells you why a parallel job hung: which rank, which line, what to try next
+#[derive(Parser)]
+#[command(name = "rankle", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a job, and report on stderr when it hangs or crawls
+    #[command(after_help = "Examples:
+  rankle run -- mpirun -n 16 ./solver
+  rankle run --stall-after 5m --on-hang kill -- srun ./solver
+  mpirun -n 16 rankle run -- ./static-solver
+
+Exits with the job's code (128+N for signal N), 124 if it ended a hung job, and 125 if
+COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
+    Run(Run),
+    /// Diagnose a job that is running on this node, and leave it running
+    #[command(after_help = "Example:\n  rankle attach --pid \"$(pgrep -n -u \"$USER\" mpirun)\"")]
+    Attach(Attach),
+    /// Give the verdict on a recorded run
+    #[command(
+        after_help = "Examples:\n  rankle explain rankle-runs\n  rankle explain --json rankle-runs/20260301-142205-9f3c2a"
+    )]
+    Explain(Explain),
+    /// Try what rankle needs on this machine, and name the remedy for what fails
+    Doctor,
+    #[command(hide = true)]
+    Agent {
+        #[arg(long)]
+        serve: bool,
+    },
+    #[command(hide = true)]
+    Witness,
+    #[command(hide = true)]
+    Relay { socket: String, pattern: Regex },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The record's folder [default: a new one under $RANKLE_DIR or ./rankle-runs]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// How long without progress is a stall, such as 90s or 5m [default: learned from the job]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    pub stall_after: Option<Duration>,
+    /// What to do about a hang
+    #[arg(long, value_name = "ACTION", value_enum, default_value = "report")]
+    pub on_hang: OnHang,
+    /// The signal that --on-hang kill first sends to the ranks, by name or number
+    #[arg(long, value_name = "SIGNAL", default_value = "TERM", value_parser = signal)]
+    pub kill_signal: i32,
+    /// The time between that signal and SIGKILL
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    pub grace: Duration,
+    /// Count only lines of output that match as progress
+    #[arg(long, value_name = "REGEX")]
+    pub progress: Option<Regex>,
+    /// Preload nothing, and judge by stacks alone
+    #[arg(long)]
+    pub no_probe: bool,
+    /// The launcher with its arguments, or the program
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum OnHang {
+    /// Report it and let the job be
+    Report,
+    /// Report it and end the job
+    Kill,
+}
+
+#[derive(Args)]
+pub struct Attach {
+    /// The launcher, or any other process that the ranks descend from
+    #[arg(long, value_name = "LAUNCHER_PID")]
+    pub pid: u32,
+    /// How many times to take the stacks, a quarter of a second apart
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub samples: u32,
+    /// Also write a record into this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub style: Style,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// A record, one of its files, or a folder of records, of which the newest is taken
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub style: Style,
+}
+
+#[derive(Args)]
+pub struct Style {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Show every thread, frame and warning
+    #[arg(long)]
+    pub verbose: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= YEAR => Ok(duration),
+        Ok(_) => Err("it can be a year at most".to_owned()),
+        Err(_) => Err("give a number and a unit, such as 90s, 5m or 1h30m".to_owned()),
+    }
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(|duration| {
+        if duration.is_zero() { Err("it must be more than zero".to_owned()) } else { Ok(duration) }
+    })
+}
+
+fn signal(text: &str) -> Result<i32, String> {
+    let name = format!("SIG{}", text.to_ascii_uppercase().trim_start_matches("SIG"));
+    let signal = text.parse::<i32>().map_or_else(|_| name.parse::<Signal>(), Signal::try_from);
+    signal
+        .map(|signal| signal as i32)
+        .map_err(|_| "give a signal's name or number, such as TERM, USR1 or 10".to_owned())
+}
