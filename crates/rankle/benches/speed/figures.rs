@@ -36,7 +36,7 @@ pub fn median(values: &[f64]) -> f64 {
 }
 
 pub fn show(what: &str, value: f64, unit: &str) {
-    println!("  {what:<64} {value:>9.2} {unit}");
+    println!("  {what:<68} {value:>9.2} {unit}");
 }
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use crate::figures::{Bar, judge, median, quantile, show};
 use crate::support::{Lab, Mpi};
 
-const RUNS: [&str; 2] = ["", "rankle run --"];
+/// Without rankle and with it. Open MPI's yield when idle is a system call, whose noise would hide the probe.
+const RUNS: [&str; 2] =
+    ["env OMPI_MCA_mpi_yield_when_idle=0", "env OMPI_MCA_mpi_yield_when_idle=0 rankle run --"];
 
 pub fn per_call() {
     for mpi in [Mpi::openmpi(), Mpi::openmpi5(), Mpi::mpich(), Mpi::standard_abi()].into_iter().flatten() {
