@@ -76,6 +76,8 @@ impl<'j, 'a> Draft<'j, 'a> {
         if let Reason::Stall { threshold, basis, pattern } = case.reason {
             let what =
                 if pattern { "no output matched --progress" } else { "no MPI operation, file I/O or output" };
+            let early = case.quiet < threshold && self.finding.certainty != Certainty::Proven;
+            let ended = if early { ", when the job was ended" } else { "" };
             let whence = match basis {
                 Basis::Default => "the default until a job has a rhythm",
                 Basis::Learned => "learned from the job's rhythm",
@@ -83,7 +85,11 @@ impl<'j, 'a> Draft<'j, 'a> {
             };
             self.evidence(
                 "progress",
-                format!("{what} for {}; the threshold is {}, {whence}", span(case.quiet), span(threshold)),
+                format!(
+                    "{what} for {}{ended}; the threshold is {}, {whence}",
+                    span(case.quiet),
+                    span(threshold)
+                ),
             );
         }
         if case.reason == Reason::Attach && case.gap > 0.0 && self.finding.certainty != Certainty::Proven {
@@ -165,5 +171,8 @@ pub fn wait_sentence(job: &Job, graph: &Graph, at: usize, need: Option<&Need>) -
     let what = need
         .or(graph.needs[at].first())
         .map_or(String::new(), |need| format!(" for {}", awaited(job, graph, need)));
+    let what = what
+        .replace(&format!("enter {}", view.routine()), "enter it")
+        .replace(&format!(" for {},", view.routine()), ",");
     format!("rank {} {verb} {}{}{what}", view.rank(), view.routine(), view.at())
 }

@@ -105,6 +105,9 @@ impl<'a> RankView<'a> {
                 None => true,
                 Some(Doing::Mpi(_)) => true,
                 Some(Doing::Sleeping | Doing::Blocked(_)) => call.polling,
+                Some(Doing::Running) => {
+                    call.polling && self.thread(thread.tid).is_some_and(ThreadView::yields)
+                }
                 Some(_) => false,
             };
             if waits {

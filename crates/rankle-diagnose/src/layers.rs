@@ -58,20 +58,7 @@ const MODULES: &[(Layer, &[&str])] = &[
 
 /// By the start of a function's name, for code that is inlined or linked statically.
 const FUNCTIONS: &[(Layer, &[&str])] = &[
-    (
-        System,
-        &[
-            "std::",
-            "__gnu_cxx::",
-            "__gthread",
-            "__libc_",
-            "__pthread",
-            "pthread_",
-            "__lll_",
-            "__futex",
-            "futex_",
-        ],
-    ),
+    (System, &["std::", "__gnu_cxx::", "__gthread", "__libc_", "__pthread", "__lll_", "__futex", "_Unwind_"]),
     (System, &["_IO_", "_dl_", "_gfortran", "__vdso", "__restore_rt", "__syscall", "__internal_syscall"]),
     (Pool, &["GOMP_", "gomp_", "__kmp", "blas_thread_server"]),
     (Communication("MPICH"), &["MPIR_", "MPID_", "MPIDI_", "MPIC_"]),
@@ -133,7 +120,10 @@ pub fn layer(frame: &Frame) -> Layer {
         Some(file) => {
             file.starts_with("/usr/include/") && (file.contains("/bits/") || file.contains("/c++/"))
         }
-        None => C_LIBRARY.contains(&function.trim_start_matches('_').trim_end_matches("64")),
+        None => {
+            let bare = function.trim_start_matches('_').trim_end_matches("64");
+            C_LIBRARY.contains(&bare) || bare.starts_with("pthread_") || bare.starts_with("futex_")
+        }
     };
     look_up(MODULES, frame.module_name())
         .or_else(|| look_up(FUNCTIONS, function))
@@ -146,6 +136,37 @@ pub fn layer(frame: &Frame) -> Layer {
 pub fn is_poll(routine: &str) -> bool {
     routine.starts_with("MPI_Test")
         || ["MPI_Iprobe", "MPI_Improbe", "MPI_Request_get_status"].contains(&routine)
+}
+
+/// Whether an MPI routine only computes or looks something up, and so never waits for a rank.
+pub fn is_local(routine: &str) -> bool {
+    const STARTS: &[&str] = &[
+        "Wtime",
+        "Wtick",
+        "Initialized",
+        "Finalized",
+        "Query_thread",
+        "Is_thread",
+        "Comm_rank",
+        "Comm_size",
+        "Comm_get_",
+        "Cart_coords",
+        "Cart_rank",
+        "Cart_shift",
+        "Cart_get",
+        "Get_address",
+        "Get_count",
+        "Get_processor",
+        "Type_",
+        "Group_",
+        "Info_",
+        "Op_",
+        "Pack",
+        "Unpack",
+        "Reduce_local",
+        "Test_cancelled",
+    ];
+    routine.strip_prefix("MPI_").is_some_and(|name| STARTS.iter().any(|start| name.starts_with(start)))
 }
 
 /// Whether an MPI routine concerns single messages or requests, rather than all ranks.

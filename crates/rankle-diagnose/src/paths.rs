@@ -58,7 +58,11 @@ fn activity(view: &RankView, thread: &ThreadView, graph: &Graph, at: usize) -> S
     let verb = if view.polls() { "polls" } else { "waits" };
     match &thread.doing {
         _ if waits && graph.needs[at].iter().all(|need| need.state == Match::Matched) => {
-            format!("{verb}, though all is matched")
+            let collective = graph.needs[at].iter().any(|need| matches!(need.op, Op::Collective { .. }));
+            format!(
+                "{verb}, though {}",
+                if collective { "all have arrived" } else { "its messages are matched" }
+            )
         }
         _ if waits && graph.needs[at].iter().all(|need| wildcard(need.op)) => format!("{verb} for any rank"),
         _ if waits && graph.needs[at].iter().all(|need| *need.op == Op::Opaque) => verb.to_owned(),

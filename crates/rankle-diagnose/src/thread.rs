@@ -1,6 +1,6 @@
 //! What one thread was doing, judged from all its samples.
 
-use crate::layers::{Layer, layer};
+use crate::layers::{Layer, is_local, is_poll, layer};
 use rankle_model::{Frame, StackTable, State, Syscall, Target, Thread};
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -45,6 +45,9 @@ pub struct ThreadView<'a> {
 fn mpi_entry(stack: &[&Frame]) -> Option<usize> {
     let handler = stack.iter().rposition(|frame| frame.signal).map_or(0, |at| at + 1);
     let entry = handler + stack[handler..].iter().position(|frame| frame.mpi_call().is_some())?;
+    if stack[entry].mpi_call().is_some_and(|routine| is_local(&routine)) {
+        return None;
+    }
     let caller =
         entry.checked_sub(1).map(|at| &stack[at].module).filter(|&module| *module != stack[entry].module);
     let called_back = stack[entry..].iter().rposition(|frame| {
@@ -94,11 +97,17 @@ impl<'a> ThreadView<'a> {
             looks.retain(|look| !look.stack.is_empty() || look.state != State::Running);
         }
         let kind = |look: &Look<'a>| std::mem::discriminant(&look.doing);
+        // A polling loop also reads the clock and checks its flags, and a sample may land there.
+        let polls: Vec<&Look> = looks
+            .iter()
+            .filter(|look| matches!(&look.doing, Doing::Mpi(routine) if is_poll(routine)))
+            .collect();
         let doing = match looks.last() {
             None => Doing::Exited,
             Some(last) if matches!(last.doing, Doing::Exited | Doing::Stopped | Doing::Traced) => {
                 last.doing.clone()
             }
+            Some(_) if 3 * polls.len() >= looks.len() => polls[0].doing.clone(),
             Some(last) => commonest(&looks, kind).unwrap_or(last).doing.clone(),
         };
         looks.retain(|look| kind(look) == std::mem::discriminant(&doing));
@@ -153,6 +162,13 @@ impl<'a> ThreadView<'a> {
         matches!(self.doing, Doing::Idle | Doing::Exited)
             || of_library
             || self.own.is_none() && self.doing != Doing::Running
+    }
+
+    /// Whether it runs only to give its core away.
+    pub fn yields(&self) -> bool {
+        let yields =
+            |stack: &&Vec<&Frame>| stack.last().is_some_and(|frame| frame.name().ends_with("sched_yield"));
+        2 * self.stacks.iter().filter(yields).count() > self.stacks.len()
     }
 
     pub fn own_frame(&self) -> Option<&'a Frame> {

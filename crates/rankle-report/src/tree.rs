@@ -11,8 +11,10 @@ const RUN: usize = 4;
 const COLUMN: usize = 60;
 const NAME: usize = 44;
 
+/// One function, as called from one line of its parent.
 struct Node<'a> {
     frame: Option<&'a Frame>,
+    called_at: Option<u32>,
     children: Vec<Node<'a>>,
     /// The paths that end here.
     ends: Vec<&'a Path>,
@@ -20,17 +22,33 @@ struct Node<'a> {
 
 impl<'a> Node<'a> {
     fn insert(&mut self, path: &'a Path) {
-        let mut node = self;
+        let (mut node, mut called_at) = (self, None);
         for frame in &path.frames {
-            let same =
-                |child: &Node| child.frame.is_some_and(|f| (f.name(), f.line) == (frame.name(), frame.line));
+            let same = |child: &Node| {
+                child.called_at == called_at && child.frame.is_some_and(|f| f.name() == frame.name())
+            };
             let at = node.children.iter().position(same).unwrap_or_else(|| {
-                node.children.push(Node { frame: Some(frame), children: Vec::new(), ends: Vec::new() });
+                node.children.push(Node {
+                    frame: Some(frame),
+                    called_at,
+                    children: Vec::new(),
+                    ends: Vec::new(),
+                });
                 node.children.len() - 1
             });
-            node = &mut node.children[at];
+            (node, called_at) = (&mut node.children[at], frame.line);
         }
         node.ends.push(path);
+    }
+
+    /// Whether all threads are at the same line of it. Otherwise each branch shows its own.
+    fn has_one_line(&self) -> bool {
+        let ends = self.ends.iter().map(|path| path.frames.last().and_then(|frame| frame.line));
+        self.children
+            .iter()
+            .map(|child| child.called_at)
+            .chain(ends)
+            .all(|line| line == self.frame.and_then(|frame| frame.line))
     }
 
     fn ranks(&self) -> RankSet {
@@ -54,12 +72,17 @@ struct Drawing {
 }
 
 impl Drawing {
-    fn label(&self, frame: &Frame) -> String {
+    fn label(&self, node: &Node) -> String {
+        let Some(frame) = node.frame else { return String::new() };
         let mut name = frame.name();
         if self.length == Length::Screen && name.chars().count() > NAME {
             name = without_template_arguments(&name);
         }
-        frame.place().map_or(name.clone(), |place| format!("{name}  {place}"))
+        match frame.place() {
+            Some(place) if node.has_one_line() => format!("{name}  {place}"),
+            Some(place) => format!("{name}  {}", place.rsplit_once(':').map_or("", |(file, _)| file)),
+            None => name,
+        }
     }
 
     fn end(&mut self, calls: String, path: &Path) {
@@ -68,7 +91,7 @@ impl Drawing {
             .push((calls, format!("{:>3}  {:<9} {}", path.ranks.len(), format!("[{ranks}]"), path.note)));
     }
 
-    /// Draws a node, the run of only children below it, and then their subtrees.
+    /// Draws a node, the run of only children below it, and then their branches.
     fn node(&mut self, node: &Node, first: &str, rest: &str) {
         let mut run: Vec<&Node> = std::iter::successors(Some(node), |node| node.only_child()).collect();
         let last = run[run.len() - 1];
@@ -76,33 +99,40 @@ impl Drawing {
         let is_callee = run.len() > 1
             && last.children.is_empty()
             && last.frame.is_some_and(|frame| frame.module.is_empty());
-        let callee = if is_callee { run.pop().and_then(|node| node.frame) } else { None };
-        let mut labels: Vec<String> =
-            run.iter().filter_map(|node| node.frame).map(|frame| self.label(frame)).collect();
+        let callee = if is_callee { run.pop() } else { None };
+        let mut labels: Vec<String> = run.iter().map(|node| self.label(node)).collect();
         if self.length == Length::Screen && labels.len() > RUN {
             let cut = labels.len() - RUN + 1;
             labels.splice(1..1 + cut, [format!("… {cut} frames")]);
         }
-        let mut rows: Vec<String> = labels
-            .iter()
-            .enumerate()
-            .map(|(i, label)| format!("{}{label}", if i == 0 { first } else { rest }))
-            .collect();
-        let mut calls = rows.pop().unwrap_or_else(|| "(no stack)".to_owned());
-        self.rows.extend(rows.into_iter().map(|row| (row, String::new())));
-        if let Some(callee) = callee {
-            calls += &format!(" → {}", self.label(callee));
+        if let (Some(caller), Some(callee)) = (labels.last_mut(), callee) {
+            *caller += &format!(" → {}", self.label(callee));
         }
-        if last.ends.is_empty() {
-            self.rows.push((calls.clone(), format!("{:>3}", last.ranks().len())));
+        let indent = " ".repeat(first.chars().count().saturating_sub(rest.chars().count()));
+        let mut rows = labels.iter().enumerate().map(|(i, label)| {
+            if i == 0 { format!("{first}{label}") } else { format!("{rest}{indent}{label}") }
+        });
+        let calls = rows.next_back().unwrap_or_default();
+        self.rows.extend(rows.map(|row| (row, String::new())));
+        if let ([path], []) = (&last.ends[..], &last.children[..]) {
+            return self.end(calls, path);
         }
+
+        self.rows.push((calls, format!("{:>3}", last.ranks().len())));
+        let rest = format!("{rest}{indent}");
+        let count = last.ends.len() + last.children.len();
+        let fork = |i: usize, line: Option<u32>| {
+            let line =
+                line.filter(|_| !last.has_one_line()).map_or(String::new(), |line| format!(":{line} "));
+            let (fork, trunk) = if i + 1 == count { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            (format!("{rest}{fork}{line}"), format!("{rest}{trunk}"))
+        };
         for (i, path) in last.ends.iter().enumerate() {
-            self.end(if i == 0 { calls.clone() } else { format!("{rest}  also") }, path);
+            self.end(fork(i, path.frames.last().and_then(|frame| frame.line)).0, path);
         }
         for (i, child) in last.children.iter().enumerate() {
-            let (fork, trunk) =
-                if i + 1 == last.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            self.node(child, &format!("{rest}{fork}"), &format!("{rest}{trunk}"));
+            let (first, rest) = fork(last.ends.len() + i, child.called_at);
+            self.node(child, &first, &rest);
         }
     }
 }
@@ -143,18 +173,10 @@ pub fn lines(report: &Report, length: Length) -> Vec<String> {
     }
     paths.sort_by_cached_key(|path| (!is_blamed(path), path.ranks.len(), path.ranks.first()));
 
-    let mut root = Node { frame: None, children: Vec::new(), ends: Vec::new() };
+    let mut root = Node { frame: None, called_at: None, children: Vec::new(), ends: Vec::new() };
     paths.iter().for_each(|path| root.insert(path));
     let mut drawing = Drawing { length, rows: Vec::new() };
-    for tree in &root.children {
-        let trunk =
-            if tree.only_child().is_some_and(|child| child.frame.is_some_and(|f| !f.module.is_empty())) {
-                "  "
-            } else {
-                ""
-            };
-        drawing.node(tree, "", trunk);
-    }
+    root.children.iter().for_each(|tree| drawing.node(tree, "", ""));
     root.ends.iter().for_each(|path| drawing.end("(no stack)".to_owned(), path));
 
     let widths = drawing.rows.iter().filter(|row| !row.1.is_empty()).map(|row| row.0.chars().count());
@@ -209,9 +231,24 @@ mod tests {
     }
 
     #[test]
+    fn branches_show_the_line_where_their_parent_has_several() {
+        let paths = vec![
+            path([0, 2], &[("main", 5), ("reduce", 9), ("MPI_Barrier", 0)], "waits for 1"),
+            path([1], &[("main", 4)], "running"),
+        ];
+        let drawn = lines(&Report { paths, ..Report::default() }, Length::Screen);
+        let expected = [
+            "main  a.c                           3",
+            "├─ :4                               1  [1]       running",
+            "└─ :5 reduce  a.c:9 → MPI_Barrier   2  [0,2]     waits for 1",
+        ];
+        assert_eq!(Vec::from_iter(drawn.iter().map(|line| line.trim_end())), expected);
+    }
+
+    #[test]
     fn many_groups_still_fit_a_screen() {
         let paths =
-            (0..5000).map(|rank| path([rank], &[("main", 4), ("step", rank + 1)], "running")).collect();
+            (0..5000).map(|rank| path([rank], &[("main", rank + 1), ("step", 4)], "running")).collect();
         let drawn = lines(&Report { paths, ..Report::default() }, Length::Screen);
         assert_eq!(drawn.len(), BRANCHES + 2);
         assert_eq!(drawn.last().unwrap(), "(4990 smaller groups not shown)");

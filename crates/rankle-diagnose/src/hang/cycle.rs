@@ -67,9 +67,9 @@ fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Cer
         }
         Some(_) => format!("rank {} {verb} for {what}, but no rank is left to send one", view.rank()),
         None if blamed.len() == 1 => {
-            format!("deadlock: rank {} waits for itself in {}", view.rank(), view.routine())
+            format!("rank {} is deadlocked: it waits for itself in {}", view.rank(), view.routine())
         }
-        None => format!("deadlock: {} wait for each other in a cycle, in {}", ranks.named(), view.routine()),
+        None => format!("{} wait for each other in {}, in a deadlock cycle", ranks.named(), view.routine()),
     };
     if let Some(others) = others_wait(job, &ranks) {
         summary += &format!("; {others} behind {}", ranks.verb("it", "them"));
@@ -131,7 +131,7 @@ fn collectives(job: &Job, graph: &Graph, members: &[usize], certainty: Certainty
     let odd = minority.first().copied().unwrap_or(usual);
     let ranks = job.set(blamed.iter().copied());
     let summary = format!(
-        "deadlock: {} {} collectives on different communicators in an order that others do not",
+        "{} {} collectives on different communicators in another order than the rest, which is a deadlock",
         ranks.named(),
         ranks.verb("enters", "enter")
     );

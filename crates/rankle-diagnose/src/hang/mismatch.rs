@@ -31,6 +31,9 @@ fn mismatches<'a>(job: &Job<'a>) -> Vec<Mismatch<'a>> {
             }
         }
     }
+    let is_active = |status| matches!(status, Status::Outside | Status::Communicating);
+    let standstill =
+        job.case.size as usize <= job.ranks.len() && !job.ranks.iter().any(|view| is_active(view.status));
     let earliest = |(comm, waits): (CommId, BTreeSet<(u32, bool)>)| {
         let members = job.comms.members(comm);
         let remembered = members.clone().map(|member| member.comm.history.len()).max()? as u32;
@@ -45,15 +48,17 @@ fn mismatches<'a>(job: &Job<'a>) -> Vec<Mismatch<'a>> {
             }
             let mut parties: Vec<_> = parties.into_iter().collect();
             parties.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
-            // Until enough members have arrived, the first to come could be taken for the majority.
-            let absent = members
-                .clone()
-                .filter(|member| member.comm.entered < number && job.ranks[member.at].computing)
-                .count();
-            let settled =
-                parties.len() > 1 && (absent == 0 || parties[0].1.len() > parties[1].1.len() + absent);
+            // Libraries let some mismatches pass, and then a rank that is merely slow is the cause.
+            let arrived = job.comms.is_whole((comm, false))
+                && members.clone().all(|member| member.comm.entered >= number);
+            let stuck_in_it = arrived && waits.iter().any(|wait| wait.0 == number);
             let blocked = waits.iter().any(|&(waited, blocking)| blocking && waited >= number);
-            settled.then_some(Mismatch { comm, number, parties, blocked })
+            (parties.len() > 1 && (stuck_in_it || standstill)).then_some(Mismatch {
+                comm,
+                number,
+                parties,
+                blocked,
+            })
         })
     };
     awaited.into_iter().filter_map(earliest).collect()

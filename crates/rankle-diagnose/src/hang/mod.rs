@@ -84,7 +84,7 @@ fn may_be_healthy(job: &Job) -> Option<String> {
     let leads = || live.iter().filter_map(|view| view.lead());
     let slow_by_nature = is_starting(job)
         || leads().any(|lead| lead.in_file_io())
-        || job.is_probed()
+        || (job.is_probed() || job.ranks.len() > 1)
             && leads().all(|lead| lead.doing == Doing::Sleeping)
             && !live.iter().any(|view| view.polls());
     let allowed = rhythm::patience(threshold?);
@@ -105,7 +105,11 @@ fn is_starting(job: &Job) -> bool {
 fn suspect(job: &Job, graph: &Graph) -> Vec<Finding> {
     let samples =
         job.ranks.iter().filter_map(|view| Some(view.lead()?.thread.samples.len())).max().unwrap_or(0);
-    let sure = samples > 1 && job.case.silent.is_empty() && job.ranks.iter().any(|view| view.has_stacks());
+    let overdue = !matches!(job.case.reason, Reason::Stall { threshold, .. } if job.case.quiet < threshold);
+    let sure = overdue
+        && samples > 1
+        && job.case.silent.is_empty()
+        && job.ranks.iter().any(|view| view.has_stacks());
     let certainty = if sure { Certainty::Likely } else { Certainty::Possible };
 
     let mut roots = graph.roots(job, false);

@@ -163,7 +163,8 @@ impl Agent {
                 }
                 Received::Message(Message::Exited { code, signalled }, _) => {
                     self.job_over = client.link.peer == std::process::id();
-                    self.ending.signalled |= signalled;
+                    // After one rank has failed, it is the launcher that signals the rest.
+                    self.ending.signalled |= signalled && !self.ending.failed;
                     self.ending.failed |= code != 0;
                     self.ending.exit_code = self.job_over.then_some(code);
                     self.leaving = Some(client.link);

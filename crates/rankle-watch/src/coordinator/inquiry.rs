@@ -1,6 +1,6 @@
 //! One examination in progress: two rounds of snapshots from every node, a moment apart.
 
-use rankle_model::{Case, Examination, RankSet, Reason, Snapshot};
+use rankle_model::{Case, Examination, RankSet, Reason, Seconds, Snapshot};
 use rankle_record::{Order, Step};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -87,5 +87,19 @@ impl Inquiry {
         self.awaited = std::mem::take(&mut self.answered);
         (self.asked_at, self.in_second_round) = (Instant::now(), true);
         Progress::Ask(Order::Snapshot { step: self.step, round: case.round, stacks: true })
+    }
+}
+
+/// Puts off the next examination of a kind, for twice as long each time that one finds nothing.
+#[derive(Default)]
+pub struct Backoff(Option<(Instant, Seconds)>);
+
+impl Backoff {
+    pub fn is_over(&self) -> bool {
+        self.0.is_none_or(|(since, wait)| since.elapsed().as_secs_f64() >= wait)
+    }
+
+    pub fn extend(&mut self, least: Seconds, most: Seconds) {
+        self.0 = Some((Instant::now(), self.0.map_or(least, |(_, wait)| 2.0 * wait).min(most).max(least)));
     }
 }

@@ -2,6 +2,7 @@
 
 mod inquiry;
 mod nodes;
+mod standing;
 mod watch;
 
 use crate::Render;

@@ -1,7 +1,8 @@
 //! The watch over one step: when to examine it, and what to do with the verdict.
 
 use super::Ending;
-use super::inquiry::{Inquiry, Progress};
+use super::inquiry::{Backoff, Inquiry, Progress};
+use super::standing::{Counts, Standing};
 use crate::session::Session;
 use rankle_diagnose::Detail;
 use rankle_diagnose::rhythm::{self, Rhythm};
@@ -12,9 +13,9 @@ use rankle_record::{Entry, Order, Pulse, Step};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-/// Output or a rank's exit after a hang may be the job dying. It has gone on if all its ranks
-/// are still there after this long.
-const SURVIVAL: Seconds = 3.0;
+/// A job that is quiet for this long, and far longer than ever before, is examined ahead of its
+/// threshold. If it is then cancelled or runs out of time, there is a verdict all the same.
+const EARLY: Seconds = 10.0;
 
 pub enum Action {
     Order(Order),
@@ -38,40 +39,6 @@ struct Node {
     local: bool,
 }
 
-/// A hang or a slowdown that has been reported and has not ended.
-struct Standing {
-    round: u32,
-    since: Instant,
-    /// How long it had lasted by then.
-    lasted: Seconds,
-    proven: bool,
-    operations: u64,
-    ranks: usize,
-    /// When the first sign of progress came.
-    stirred: Option<Instant>,
-}
-
-impl Standing {
-    fn resumed(&self, what: &'static str) -> Action {
-        let after = self.lasted + (self.stirred.unwrap_or_else(Instant::now) - self.since).as_secs_f64();
-        Action::Resumed { round: self.round, after, what }
-    }
-}
-
-/// Puts off the next examination of a kind, for twice as long each time that one finds nothing.
-#[derive(Default)]
-struct Backoff(Option<(Instant, Seconds)>);
-
-impl Backoff {
-    fn is_over(&self) -> bool {
-        self.0.is_none_or(|(since, wait)| since.elapsed().as_secs_f64() >= wait)
-    }
-
-    fn extend(&mut self, least: Seconds, most: Seconds) {
-        self.0 = Some((Instant::now(), self.0.map_or(least, |(_, wait)| 2.0 * wait).min(most).max(least)));
-    }
-}
-
 pub struct Watch {
     step: Step,
     nodes: BTreeMap<String, Node>,
@@ -80,6 +47,9 @@ pub struct Watch {
     inquiry: Option<Inquiry>,
     hang: Option<Standing>,
     crawl: Option<Standing>,
+    /// A stall that was examined early, and that has been neither reported nor recorded.
+    held: Option<(Standing, Examination)>,
+    after_early: Backoff,
     after_stall: Backoff,
     after_deadlock: Backoff,
     after_crawl: Backoff,
@@ -101,6 +71,8 @@ impl Watch {
             inquiry: None,
             hang: None,
             crawl: None,
+            held: None,
+            after_early: Backoff::default(),
             after_stall: Backoff::default(),
             after_deadlock: Backoff::default(),
             after_crawl: Backoff::default(),
@@ -135,12 +107,11 @@ impl Watch {
         self.nodes.values().filter(|node| !node.pulse.ranks.is_empty())
     }
 
-    fn operations(&self) -> u64 {
-        self.nodes.values().map(|node| node.pulse.operations).sum()
-    }
-
-    fn ranks(&self) -> usize {
-        self.live().map(|node| node.pulse.ranks.len()).sum()
+    fn counts(&self) -> Counts {
+        Counts {
+            operations: self.nodes.values().map(|node| node.pulse.operations).sum(),
+            ranks: self.live().map(|node| node.pulse.ranks.len()).sum(),
+        }
     }
 
     /// How long a node may take to hear an order and to be heard.
@@ -157,14 +128,16 @@ impl Watch {
         Some(quiet.min(self.running_since.elapsed().as_secs_f64()))
     }
 
-    fn threshold(&self, context: &Context) -> (Seconds, Basis) {
-        let Context { session, matches, .. } = context;
+    fn longest_gap(&self, context: &Context) -> Option<Seconds> {
+        if context.session.pattern {
+            return context.matches.longest_gap();
+        }
         // A gap in the whole job is a gap on every node, so the least is the closest to it.
-        let gap = if session.pattern {
-            matches.longest_gap()
-        } else {
-            self.live().filter_map(|node| node.pulse.longest_gap).reduce(f64::min)
-        };
+        self.live().filter_map(|node| node.pulse.longest_gap).reduce(f64::min)
+    }
+
+    fn threshold(&self, context: &Context) -> (Seconds, Basis) {
+        let (session, gap) = (context.session, self.longest_gap(context));
         let (mut threshold, basis) = rhythm::threshold(session.policy.stall_after, gap);
         if session.pattern && self.live().any(|node| !node.local) {
             threshold += 1.5 * session.period().as_secs_f64();
@@ -192,7 +165,7 @@ impl Watch {
         }
         self.review(context);
         if self.live().next().is_none() {
-            return self.hang.is_some();
+            return self.hang.is_some() || self.held.is_some();
         }
         match self.inquiry.as_mut().map(|inquiry| inquiry.advance(Watch::patience(context.session))) {
             None => self.consider(context),
@@ -210,30 +183,17 @@ impl Watch {
         2 * self.live().filter(|node| node.pulse.crawling).count() > self.live().count()
     }
 
-    /// Withdraws what has been reported, if it has ended.
+    /// Withdraws what has been found, if it has ended.
     fn review(&mut self, context: &mut Context) {
-        let (quiet, operations, ranks) = (self.quiet(context), self.operations(), self.ranks());
-        // Ranks outside a proven deadlock may well go on working.
-        if let Some(hang) = self.hang.as_mut().filter(|hang| !hang.proven) {
-            let moved = operations > hang.operations && !context.session.pattern;
-            if moved || quiet.is_some_and(|quiet| quiet < hang.lasted) {
-                hang.stirred.get_or_insert_with(Instant::now);
-            }
-            if moved
-                || ranks == hang.ranks
-                    && hang.stirred.is_some_and(|at| at.elapsed().as_secs_f64() >= SURVIVAL)
-            {
-                let resumed = hang.resumed("hang");
-                if let Action::Resumed { after, .. } = resumed {
-                    self.longest_ended = self.longest_ended.max(after);
-                }
-                context.actions.push(resumed);
-                self.hang = None;
-            }
+        let (quiet, counts, pattern) = (self.quiet(context), self.counts(), context.session.pattern);
+        self.held.take_if(|(stall, _)| stall.has_ended(quiet, counts, pattern));
+        if let Some(hang) = self.hang.take_if(|hang| hang.has_ended(quiet, counts, pattern)) {
+            self.longest_ended = self.longest_ended.max(hang.lasted());
+            context.actions.push(resumed(&hang, "hang"));
         }
         let crawling = self.is_crawling();
-        if let Some(crawl) = self.crawl.take_if(|crawl| !crawling && ranks == crawl.ranks) {
-            context.actions.push(crawl.resumed("slowdown"));
+        if let Some(crawl) = self.crawl.take_if(|crawl| !crawling && counts.ranks == crawl.counts.ranks) {
+            context.actions.push(resumed(&crawl, "slowdown"));
         }
     }
 
@@ -241,12 +201,24 @@ impl Watch {
     fn consider(&mut self, context: &mut Context) {
         let Some(quiet) = self.quiet(context).filter(|_| self.hang.is_none()) else { return };
         let (threshold, basis) = self.threshold(context);
+        let early = EARLY.max(3.0 * self.longest_gap(context).unwrap_or(0.0));
         if quiet < threshold {
             (self.after_stall, self.suspects) = (Backoff::default(), None);
         }
+        if quiet < early {
+            self.after_early = Backoff::default();
+        }
+        let stalled = if quiet >= threshold {
+            self.after_stall.is_over()
+        } else {
+            quiet >= early
+                && self.held.is_none()
+                && self.after_early.is_over()
+                && self.counts().operations > 0
+        };
         // One node's agent sees a deadlock by itself; across nodes it takes all the probes.
         let spread = self.live().count() > 1 && self.live().all(|node| node.pulse.all_blocked);
-        let reason = if quiet >= threshold && self.after_stall.is_over() {
+        let reason = if stalled {
             Reason::Stall { threshold, basis, pattern: context.session.pattern }
         } else if (spread || self.live().any(|node| node.pulse.knot)) && self.after_deadlock.is_over() {
             Reason::Deadlock
@@ -267,84 +239,90 @@ impl Watch {
         case.size = self.nodes.values().map(|node| node.pulse.size).max().unwrap_or(0);
         case.last_output = context.last_output.clone();
         case.slurm_job = std::env::var("SLURM_JOB_ID").ok();
-        let (reason, round, quiet) = (case.reason, case.round, case.quiet);
+        let (reason, quiet, size) = (case.reason, case.quiet, case.size);
         let report = rankle_diagnose::examine(&examination, Detail::Folded);
         let verdict = report.findings.first().or(report.warnings.first());
         let proven = verdict.is_some_and(|finding| finding.certainty == Certainty::Proven);
+        let standing = Standing::new(&examination, proven, self.counts());
+        let probed =
+            examination.second.iter().flat_map(|snapshot| &snapshot.ranks).any(|rank| rank.mpi.is_some());
         match (reason, verdict) {
-            (Reason::Stall { threshold, .. }, _) if quiet < threshold && !proven => return,
+            (Reason::Stall { threshold, .. }, _) if quiet < threshold && !proven => {
+                self.after_early.extend(EARLY, 3600.0);
+                self.held = (verdict.is_some() && quiet >= EARLY).then_some((standing, examination));
+            }
             (Reason::Stall { threshold, .. }, None) => {
                 self.suspects = None;
-                return self
-                    .after_stall
-                    .extend((threshold / 2.0).max(1.0), (2.0 * threshold).max(quiet / 8.0));
+                self.after_stall.extend((threshold / 2.0).max(1.0), (2.0 * threshold).max(quiet / 8.0));
             }
-            (Reason::Stall { threshold, .. }, Some(finding)) => {
-                // Without the probe, nothing tells how long the ranks have waited rather than worked.
-                let probed = examination
-                    .second
-                    .iter()
-                    .flat_map(|snapshot| &snapshot.ranks)
-                    .any(|rank| rank.mpi.is_some());
-                if !probed
-                    && examination.case.size > 1
-                    && self.suspects.replace(finding.ranks.clone()).as_ref() != Some(&finding.ranks)
-                {
-                    self.after_stall = Backoff(Some((Instant::now(), threshold.min(60.0))));
-                    return;
-                }
+            // Without the probe, nothing tells how long the ranks have waited rather than worked.
+            (Reason::Stall { threshold, .. }, Some(finding))
+                if !probed && size > 1 && self.suspects.as_ref() != Some(&finding.ranks) =>
+            {
+                self.suspects = Some(finding.ranks.clone());
+                self.after_stall.extend(threshold.min(60.0), 0.0);
             }
-            (Reason::Crawl, None) => return self.after_crawl.extend(30.0, 3600.0),
-            (_, None) => return self.after_deadlock.extend(5.0, 600.0),
-            (_, Some(_)) => {}
+            (Reason::Crawl, None) => self.after_crawl.extend(30.0, 3600.0),
+            (_, None) => self.after_deadlock.extend(5.0, 600.0),
+            (Reason::Crawl, Some(_)) => {
+                self.crawl = Some(standing);
+                context.actions.extend(self.publish(examination, report));
+            }
+            (_, Some(finding)) => {
+                let spare = finding.spare;
+                (self.hang, self.held) = (Some(standing), None);
+                context.actions.extend(self.publish(examination, report));
+                self.end_job(spare, context);
+            }
         }
+    }
 
-        let spare = verdict.and_then(|finding| finding.spare);
-        let crawled = examination
-            .second
-            .iter()
-            .filter_map(|snapshot| Some(snapshot.crawl.as_ref()?.lasted))
-            .fold(0.0, f64::max);
-        let lasted = if reason == Reason::Crawl { crawled } else { quiet };
-        let standing = Standing {
-            round,
-            since: Instant::now(),
-            lasted,
-            proven,
-            operations: self.operations(),
-            ranks: self.ranks(),
-            stirred: None,
-        };
-        *(if reason == Reason::Crawl { &mut self.crawl } else { &mut self.hang }) = Some(standing);
-
-        // Other nodes have written their snapshots themselves. This node's are kept only now.
+    /// Other nodes have recorded their snapshots themselves. This node's are kept only now.
+    fn publish(&self, examination: Examination, report: Report) -> Vec<Action> {
         let Examination { case, first, second, .. } = examination;
-        let local = first
+        let is_local = |snapshot: &Snapshot| self.nodes.get(&snapshot.host).is_some_and(|node| node.local);
+        let entries = first
             .into_iter()
             .chain(second)
-            .filter(|snapshot| self.nodes.get(&snapshot.host).is_some_and(|node| node.local));
-        context.actions.extend(local.map(Entry::Snapshot).chain([Entry::Examined(case)]).map(Action::Record));
-        context.actions.push(Action::Report(Box::new(report)));
-        match (context.session.policy.kill, spare) {
-            (None, _) => {}
-            (Some(_), Some(why)) => context.actions.push(Action::Say(format!("not ending the job: {why}"))),
-            (Some(kill), None) => {
-                let name = nix::sys::signal::Signal::try_from(kill.signal)
-                    .map_or("the signal", |signal| signal.as_str());
-                let grace = span(kill.grace.as_secs_f64());
-                context.actions.push(Action::Say(format!(
-                    "ending the job: {name} to its ranks now, and SIGKILL in {grace}"
-                )));
-                context.actions.push(Action::Order(Order::Signal { step: self.step, signal: kill.signal }));
-                (self.signalled, self.killed) = (Some(Instant::now()), true);
-            }
-        }
+            .filter(is_local)
+            .map(Entry::Snapshot)
+            .chain([Entry::Examined(case)]);
+        entries.map(Action::Record).chain([Action::Report(Box::new(report))]).collect()
     }
 
-    /// A job that has ended well by itself was not hung.
-    pub fn finish(self, ending: &Ending) -> Option<Action> {
-        let operations = self.operations();
-        let hang = self.hang.filter(|_| !self.killed && !ending.failed && !ending.signalled)?;
-        (operations > hang.operations || operations == 0).then(|| hang.resumed("hang"))
+    fn end_job(&mut self, spare: Option<&str>, context: &mut Context) {
+        let Some(kill) = context.session.policy.kill else { return };
+        if let Some(why) = spare {
+            return context.actions.push(Action::Say(format!("not ending the job: {why}")));
+        }
+        let name =
+            nix::sys::signal::Signal::try_from(kill.signal).map_or("the signal", |signal| signal.as_str());
+        let grace = span(kill.grace.as_secs_f64());
+        context
+            .actions
+            .push(Action::Say(format!("ending the job: {name} to its ranks now, and SIGKILL in {grace}")));
+        context.actions.push(Action::Order(Order::Signal { step: self.step, signal: kill.signal }));
+        (self.signalled, self.killed) = (Some(Instant::now()), true);
     }
+
+    /// What the job's end shows of a stall that had not been seen to end.
+    pub fn finish(mut self, ending: &Ending) -> Vec<Action> {
+        let operations = self.counts().operations;
+        if let Some((stall, mut examination)) = self.held.take().filter(|_| ending.signalled) {
+            let more = stall.lasted() - examination.case.quiet;
+            examination.case.quiet += more;
+            examination.case.last_output.iter_mut().for_each(|output| output.ago += more);
+            let report = rankle_diagnose::examine(&examination, Detail::Folded);
+            return self.publish(examination, report);
+        }
+        // A launcher may exit with 0 when its ranks are killed, so the probes must agree.
+        let ended_well = !self.killed && !ending.failed && !ending.signalled;
+        let hang =
+            self.hang.filter(|hang| ended_well && (operations > hang.counts.operations || operations == 0));
+        Vec::from_iter(hang.map(|hang| resumed(&hang, "hang")))
+    }
+}
+
+fn resumed(standing: &Standing, what: &'static str) -> Action {
+    Action::Resumed { round: standing.round, after: standing.lasted(), what }
 }
