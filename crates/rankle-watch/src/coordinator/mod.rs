@@ -23,6 +23,8 @@ use watch::{Action, Context, Watch};
 const TICK: Duration = Duration::from_millis(250);
 /// How long a launcher may run without ranks before that is said.
 const NO_RANKS: Duration = Duration::from_secs(120);
+/// The ranks of a shorter job may have come and gone between two looks.
+const BRIEF: Duration = Duration::from_millis(900);
 /// How long agents on other nodes get to write their last entries.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -105,6 +107,9 @@ pub fn run(setting: Setting, events: Sender<Event>, inbox: Receiver<Event>, orde
             coordinator.miss_ranks();
         }
     };
+    if !ending.failed && began.elapsed() > BRIEF {
+        coordinator.miss_ranks();
+    }
     coordinator.finish(&ending, &inbox);
 }
 
@@ -153,7 +158,7 @@ impl Coordinator {
     fn hear(&mut self, entry: Entry, local: bool) {
         match entry {
             Entry::Pulse(pulse) => {
-                self.saw_ranks |= pulse.step != ALONE && !pulse.ranks.is_empty();
+                self.saw_ranks |= pulse.step != ALONE;
                 let period = self.setting.session.period().max(Duration::from_secs(15));
                 if local
                     && !pulse.ranks.is_empty()
@@ -256,9 +261,7 @@ impl Coordinator {
         for watch in std::mem::take(&mut self.watches).into_values() {
             watch.finish(ending).into_iter().for_each(|action| self.act(action));
         }
-        if !ending.failed {
-            self.miss_ranks();
-        }
+
         self.journal.write(Entry::End { exit_code: ending.exit_code });
 
         let folder = self.setting.session.folder.clone();

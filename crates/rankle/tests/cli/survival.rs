@@ -109,7 +109,8 @@ fn with_private_mounts(lab: &Lab, script: &str) -> Option<Outcome> {
 fn bad_folder_costs_a_warning(lab: &Lab, script: &str) {
     let Some(run) = with_private_mounts(lab, &format!("mkdir disk\n{script}")) else { return };
     assert_mentions(&run.stdout, &["done\n"]);
-    assert!(run.stderr.lines().any(|line| line.starts_with("warning: ")), "{}", run.transcript);
+    assert!(run.stderr.lines().any(|line| line.starts_with("rankle: warning: ")), "{}", run.transcript);
+    assert_eq!(run.stderr.matches("rankle: ").count(), 1, "{}", run.transcript);
 }
 
 const SMALL_DISK: &str = "mount -t tmpfs -o size=4m disk disk";

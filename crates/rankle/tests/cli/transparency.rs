@@ -48,7 +48,12 @@ fn users_pmpi_tool_sees_each_call_once(lab: &Lab, mpi: &Mpi) {
     let job = mpi.job(lab, 4, "hangs/cycle.c", "receive");
     let line = format!("env LD_PRELOAD='{}' {RUN_AND_KILL} -- {job}", tool.display());
     let run = lab.run(&line).expect_code(124);
-    assert_eq!(run.stderr.matches("tool saw 10 reductions").count(), 3, "{}", run.transcript);
+    assert_eq!(
+        run.stderr.lines().filter(|&line| line == "tool saw 10 reductions").count(),
+        3,
+        "{}",
+        run.transcript
+    );
     Report::of_record(lab).blames("1-3").has("certainty", "proven");
 }
 
