@@ -13,6 +13,8 @@ pub struct Abi {
     pub comm_self: usize,
     pub comm_null: usize,
     pub request_null: usize,
+    /// The handle of every request that is complete at once, and the bits in which it may vary.
+    request_done: (usize, usize),
     pub any_source: i32,
     pub any_tag: i32,
     pub proc_null: i32,
@@ -30,6 +32,7 @@ const MPICH: Abi = Abi {
     comm_self: 0x4400_0001,
     comm_null: 0x0400_0000,
     request_null: 0x2c00_0000,
+    request_done: (0x6c00_0000, 0xff),
     any_source: -2,
     any_tag: -1,
     proc_null: -1,
@@ -46,6 +49,7 @@ const STANDARD: Abi = Abi {
     comm_self: 0x102,
     comm_null: 0x100,
     request_null: 0x180,
+    request_done: (0, 0),
     any_source: -1,
     any_tag: -2,
     proc_null: -3,
@@ -68,6 +72,7 @@ fn open_mpi() -> Option<Abi> {
         comm_self: handle("ompi_mpi_comm_self")?,
         comm_null: handle("ompi_mpi_comm_null")?,
         request_null: handle("ompi_request_null")?,
+        request_done: (handle("ompi_request_empty").unwrap_or(0), 0),
         any_source: -1,
         any_tag: -1,
         proc_null: -2,
@@ -82,6 +87,11 @@ impl Abi {
     #[inline(always)]
     pub fn handle(&self, register: usize) -> usize {
         if self.narrow { register as u32 as usize } else { register }
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self, request: usize) -> bool {
+        request ^ self.request_done.0 <= self.request_done.1
     }
 
     /// The handle at `index` in an array that the program passed; zero for a null array.

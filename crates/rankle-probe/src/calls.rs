@@ -9,7 +9,7 @@ use core::mem::MaybeUninit;
 use rankle_shm::{NO_ROOT, Op, Shape, Thread, flag, kind, phase};
 
 #[inline(always)]
-pub fn record(shape: Shape, call: Call) -> i32 {
+pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
     if shape == Shape::Init {
         return rank::init(call);
     }
@@ -22,8 +22,8 @@ pub fn record(shape: Shape, call: Call) -> i32 {
 
     // Tools, bindings and the library itself call MPI from inside MPI. An exception or a longjmp
     // may have left the earlier call, though, and then this one is no deeper on the stack.
-    let here = call.arguments.as_ptr() as u64;
-    let here = if call.arguments.is_empty() { &raw const here as u64 } else { here };
+    let marker = MaybeUninit::<u8>::uninit();
+    let here = marker.as_ptr() as u64;
     let poll = matches!(shape, Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus);
     if here < thread.inside.get() {
         let result = call.forward();
@@ -38,7 +38,13 @@ pub fn record(shape: Shape, call: Call) -> i32 {
         thread.calls.bump(false);
     }
     thread.inside.set(here);
-    let (result, progressed) = Recorder { rank, thread, routine }.run(shape, call);
+    let (result, progressed) = if let plain_comm @ 1.. = plain_comm(rank, shape, &call) {
+        Recorder::<true> { rank, thread, routine, plain_comm }.run(shape, call)
+    } else if is_message(shape) {
+        unusual(move || Recorder::<false> { rank, thread, routine, plain_comm: 0 }.run(shape, call))
+    } else {
+        Recorder::<false> { rank, thread, routine, plain_comm: 0 }.run(shape, call)
+    };
     thread.inside.set(0);
     if progressed {
         thread.completed.bump(false);
@@ -52,25 +58,51 @@ pub fn record(shape: Shape, call: Call) -> i32 {
     result
 }
 
-struct Recorder<'a> {
+#[inline(always)]
+fn is_message(shape: Shape) -> bool {
+    matches!(shape, Shape::Send | Shape::Recv | Shape::Isend | Shape::Irecv | Shape::Sendrecv(_))
+}
+
+/// The communicator of a plain call, and otherwise zero. A call is plain if it sends or receives
+/// with no wildcard and no null process, which every ABI makes negative.
+#[inline(always)]
+fn plain_comm<const N: usize>(rank: &Rank, shape: Shape, call: &Call<N>) -> u32 {
+    let other = if let Shape::Sendrecv(source) = shape { source as usize } else { 3 };
+    let plain = is_message(shape) && call.int(3) | call.int(4) | call.int(other) | call.int(other + 1) >= 0;
+    if plain { rank.reference(call.word(other + 2)) } else { 0 }
+}
+
+/// Keeps a rare path out of the common one's code.
+#[inline(never)]
+pub fn unusual<T>(run: impl FnOnce() -> T) -> T {
+    run()
+}
+
+/// With `PLAIN`, the call is known to be [plain](plain_comm), and most checks fold away.
+struct Recorder<'a, const PLAIN: bool> {
     rank: &'a Rank,
     thread: &'a Thread,
     routine: u8,
+    plain_comm: u32,
 }
 
-impl Recorder<'_> {
+impl<const PLAIN: bool> Recorder<'_, PLAIN> {
     /// Returns MPI's result, and whether the call completed an operation.
     #[inline(always)]
-    fn run(&self, shape: Shape, mut call: Call) -> (i32, bool) {
-        let Recorder { rank, thread, routine } = *self;
+    fn run<const N: usize>(&self, shape: Shape, mut call: Call<N>) -> (i32, bool) {
+        let Recorder { rank, thread, routine, plain_comm } = *self;
         let abi = &rank.mpi.abi;
         let none = Op::default();
         let opaque = Op { kind: kind::OPAQUE, routine, ..none };
         // The peer and the tag are neighbours in every routine.
-        let message = |call: &Call, kind, peer: usize, comm: usize| {
-            rank.message(kind, routine, call.word(comm), call.int(peer), call.int(peer + 1))
+        let message = |call: &Call<N>, kind, peer: usize, comm: usize| {
+            let (peer, tag) = (call.int(peer), call.int(peer + 1));
+            if PLAIN {
+                return Op { kind, routine, comm: plain_comm, peer: peer & i32::MAX, tag: tag & i32::MAX };
+            }
+            rank.message(kind, routine, call.word(comm), peer, tag)
         };
-        let collective = |call: &Call, comm: u8, root: u8| {
+        let collective = |call: &Call<N>, comm: u8, root: u8| {
             rank.collective(
                 routine,
                 call.word(comm as usize),
@@ -165,10 +197,11 @@ impl Recorder<'_> {
 
     /// A blocking call. Only `second` can be a receive, and its status is the last argument.
     #[inline(always)]
-    fn block(&self, first: Op, second: Op, call: &mut Call) -> (i32, bool) {
+    fn block<const N: usize>(&self, first: Op, second: Op, call: &mut Call<N>) -> (i32, bool) {
         self.thread.ops[0].set(first);
         self.thread.ops[1].set(second);
         self.rank.begun(first);
+        self.rank.begun(second);
         let mut spare = MaybeUninit::uninit();
         self.want_status(second, call, &mut spare);
         let result = call.forward();
@@ -182,11 +215,12 @@ impl Recorder<'_> {
     }
 
     #[inline(always)]
-    fn probe(&self, op: Op, call: &mut Call) -> (i32, bool) {
+    fn probe<const N: usize>(&self, op: Op, call: &mut Call<N>) -> (i32, bool) {
         let mut spare = MaybeUninit::uninit();
         self.want_status(op, call, &mut spare);
         let result = call.forward();
         if result == 0 && int_at(call.word(3), 0) != 0 {
+            self.rank.begun(op);
             self.rank.ended(op, self.rank.mpi.abi.status_at(call.last(), 0));
             // Seeing a message completes nothing: it can be seen again and again.
             self.thread.probed_at.set(0);
@@ -198,7 +232,7 @@ impl Recorder<'_> {
     }
 
     #[inline(always)]
-    fn post(&self, op: Op, flags: u32, call: &Call) -> (i32, bool) {
+    fn post<const N: usize>(&self, op: Op, flags: u32, call: &Call<N>) -> (i32, bool) {
         if flags & flag::ACTIVE != 0 {
             self.rank.begun(op);
         }
@@ -212,7 +246,7 @@ impl Recorder<'_> {
     }
 
     #[inline(always)]
-    fn want_status(&self, op: Op, call: &mut Call, spare: &mut MaybeUninit<Status>) {
+    fn want_status<const N: usize>(&self, op: Op, call: &mut Call<N>, spare: &mut MaybeUninit<Status>) {
         if is_wildcard(op) && call.last() == self.rank.mpi.abi.status_ignore {
             call.set_last(spare.as_mut_ptr() as usize);
         }

@@ -3,7 +3,7 @@
 //! They tell which requests of an `MPI_Waitall` are still open, which MPI does not reveal, and
 //! a message that was never sent from one that never arrived.
 
-use crate::comms::group_of;
+use crate::comms::{group_of, home};
 use crate::rank::Rank;
 use rankle_shm::{ANY, CHANNELS, Channel, Op, kind};
 
@@ -22,29 +22,40 @@ impl Rank {
         Op { kind, routine, comm, peer, tag: if tag == abi.any_tag { ANY } else { tag } }
     }
 
-    /// Counts `op` if it is a send.
+    /// Counts `op` if it is a send, or a receive that names its source and tag.
     #[inline(always)]
     pub fn begun(&self, op: Op) {
-        if op.kind == kind::SEND
-            && let Some(channel) = self.channel(op.comm, op.peer, op.tag)
-        {
-            channel.last_sent_tag.set(op.tag as u32);
-            channel.sent.bump(self.contended);
+        if op.kind == kind::SEND {
+            if let Some(channel) = self.channel(op.comm, op.peer, op.tag) {
+                channel.last_sent_tag.set(op.tag as u32);
+                channel.sent.bump(self.contended);
+            }
+        } else if op.kind == kind::RECEIVE && !is_wildcard(op) {
+            self.received(op.comm, op.peer, op.tag);
         }
     }
 
-    /// Counts `op` if it is a receive. A wildcard needs the address of its status.
+    /// Counts `op` if it is a wildcard receive, from the address of its status.
     #[inline(always)]
     pub fn ended(&self, op: Op, status: Option<usize>) {
-        if op.kind != kind::RECEIVE {
-            return;
+        match status.filter(|_| is_wildcard(op)).map(|status| self.mpi.abi.envelope(status)) {
+            Some((peer, tag)) => self.received(op.comm, peer, tag),
+            None if is_wildcard(op) => self.lose_count(op.comm),
+            None => {}
         }
-        let (peer, tag) = match (is_wildcard(op), status) {
-            (false, _) => (op.peer, op.tag),
-            (true, Some(status)) => self.mpi.abi.envelope(status),
-            (true, None) => return self.lose_count(op.comm),
-        };
-        if let Some(channel) = self.channel(op.comm, peer, tag) {
+    }
+
+    /// Takes back the count of a receive that was cancelled in time.
+    #[cold]
+    pub fn withdrawn(&self, op: Op) {
+        if let Some(channel) = (!is_wildcard(op)).then(|| self.channel(op.comm, op.peer, op.tag)).flatten() {
+            channel.received.0.fetch_sub(1, core::sync::atomic::Ordering::Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn received(&self, comm: u32, peer: i32, tag: i32) {
+        if let Some(channel) = self.channel(comm, peer, tag) {
             channel.received.bump(self.contended);
         }
     }
@@ -59,15 +70,13 @@ impl Rank {
     #[inline(always)]
     fn channel(&self, comm: u32, peer: i32, tag: i32) -> Option<&Channel> {
         let key = Channel::key(comm, peer, tag);
-        let channels = &self.shared.tables.channels;
-        group_of(key, CHANNELS)
-            .map(|slot| &channels[slot])
-            .find(|channel| channel.key.get() == key)
-            .or_else(|| self.new_channel(comm, key))
+        let channel = &self.shared.tables.channels[home(key, CHANNELS)];
+        if channel.key.get() == key { Some(channel) } else { self.other_channel(comm, key) }
     }
 
+    /// Slots fill in order and never empty, so a key is not behind an empty one.
     #[cold]
-    fn new_channel(&self, comm: u32, key: u64) -> Option<&Channel> {
+    fn other_channel(&self, comm: u32, key: u64) -> Option<&Channel> {
         let group = group_of(key, CHANNELS).map(|slot| &self.shared.tables.channels[slot]);
         let unused = group.clone().find(|channel| match channel.key.get() {
             0 => channel.key.claim(0, key, true) || channel.key.get() == key,

@@ -22,11 +22,16 @@ static HANDLES: Table = Table::new();
 static REPEATS: Table = Table::new();
 static FREED: U32 = U32::zero();
 
-/// The slots of a table of `size` in which `key` may be.
+/// The first slot of a table of `size` in which to look for `key`. It is nearly always there.
 #[inline(always)]
+pub fn home(key: u64, size: usize) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - size.ilog2())) as usize
+}
+
+/// The eight slots in which `key` may be, from its home on.
 pub fn group_of(key: u64, size: usize) -> impl Iterator<Item = usize> + Clone {
-    let first = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % (size / 8) * 8;
-    first..first + 8
+    let home = home(key, size);
+    (0..8).map(move |step| home ^ step)
 }
 
 impl Table {
@@ -35,6 +40,14 @@ impl Table {
     }
 
     #[inline(always)]
+    fn get(&self, key: u64) -> u32 {
+        match home(key, 2 * COMMS) {
+            home if self.keys[home].get() == key => self.values[home].get(),
+            _ => self.find(key).map_or(0, |entry| entry.1.get()),
+        }
+    }
+
+    #[cold]
     fn find(&self, key: u64) -> Option<(&U64, &U32)> {
         let slot = group_of(key, 2 * COMMS).find(|&slot| self.keys[slot].get() == key)?;
         Some((&self.keys[slot], &self.values[slot]))
@@ -80,7 +93,7 @@ impl Rank {
     pub fn reference(&self, register: usize) -> u32 {
         match self.mpi.abi.handle(register) {
             handle if handle == self.mpi.abi.world => WORLD_REFERENCE,
-            handle => HANDLES.find(handle as u64).map_or(0, |entry| entry.1.get()),
+            handle => HANDLES.get(handle as u64),
         }
     }
 

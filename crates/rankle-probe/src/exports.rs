@@ -32,18 +32,19 @@ impl Export {
 }
 
 /// A call on its way to the MPI library. Its arguments may be changed before it is forwarded.
-pub struct Call<'a> {
+#[derive(Clone, Copy)]
+pub struct Call<const N: usize> {
     pub routine: u8,
-    pub arguments: &'a mut [usize],
+    arguments: [usize; N],
     target: usize,
-    invoke: unsafe fn(usize, *const usize) -> i32,
+    invoke: unsafe fn(usize, [usize; N]) -> i32,
 }
 
-impl Call<'_> {
+impl<const N: usize> Call<N> {
     #[inline(always)]
     pub fn forward(&self) -> i32 {
-        // SAFETY: `invoke` was generated for this many arguments, and `target` is that routine.
-        unsafe { (self.invoke)(self.target, self.arguments.as_ptr()) }
+        // SAFETY: `target` is a routine that takes these arguments.
+        unsafe { (self.invoke)(self.target, self.arguments) }
     }
 
     #[inline(always)]
@@ -102,7 +103,11 @@ macro_rules! export {
                 #[unsafe(export_name = concat!($prefix, stringify!($name), $suffix))]
                 extern "C" fn wrapper($($argument: usize),*) -> i32 {
                     // Never a tail call: this frame names the routine on the stack.
-                    core::hint::black_box(enter(&FORMS[$static], &mut [$($argument),*]))
+                    core::hint::black_box(if const { SHAPE.is_fast() && matches!($static, MPI | PMPI) } {
+                        enter(&FORMS[$static], [$($argument),*])
+                    } else {
+                        enter_shared(&FORMS[$static], [$($argument),*])
+                    })
                 }
                 wrapper as *const ()
             },
@@ -136,18 +141,21 @@ macro_rules! routine {
 
             type Arguments = [usize; <[&str]>::len(&[$(stringify!($argument)),*])];
 
-            unsafe fn invoke(target: usize, arguments: *const usize) -> i32 {
+            const SHAPE: Shape = {
+                use Shape::*;
+                $shape
+            };
+
+            #[inline(always)]
+            unsafe fn invoke(target: usize, [$($argument),*]: Arguments) -> i32 {
                 type Routine = unsafe extern "C" fn($(word!($argument)),*) -> i32;
                 // SAFETY: the caller passes this routine's address and arguments.
-                unsafe {
-                    let [$($argument),*] = *arguments.cast::<Arguments>();
-                    core::mem::transmute::<usize, Routine>(target)($($argument),*)
-                }
+                unsafe { core::mem::transmute::<usize, Routine>(target)($($argument),*) }
             }
 
             // Each routine gets its own copy of the recording code, with its shape folded in.
-            #[inline(never)]
-            fn enter(export: &Export, arguments: &mut Arguments) -> i32 {
+            #[inline(always)]
+            fn enter(export: &Export, arguments: Arguments) -> i32 {
                 let target = match export.target.get() as usize {
                     0 => export.look_up(),
                     known => known,
@@ -155,11 +163,12 @@ macro_rules! routine {
                 if target == 0 {
                     return NO_MPI;
                 }
-                let shape = {
-                    use Shape::*;
-                    $shape
-                };
-                crate::calls::record(shape, Call { routine: Index::$name as u8, arguments, target, invoke })
+                crate::calls::record(SHAPE, Call { routine: Index::$name as u8, arguments, target, invoke })
+            }
+
+            #[inline(never)]
+            fn enter_shared(export: &Export, arguments: Arguments) -> i32 {
+                enter(export, arguments)
             }
         }
     };

@@ -6,7 +6,7 @@ use crate::{agent, sys};
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering};
-use rankle_shm::{GUARD, Shared, Thread, phase};
+use rankle_shm::{GUARD, Shared, Thread, U64, phase};
 
 pub struct Rank {
     pub mpi: Library,
@@ -22,6 +22,8 @@ struct Slot(UnsafeCell<MaybeUninit<Rank>>);
 unsafe impl Sync for Slot {}
 
 static RANK: Slot = Slot(UnsafeCell::new(MaybeUninit::uninit()));
+/// The thread that has the first slot. In most programs it is the only one, and finds it fastest so.
+static FIRST_THREAD: U64 = U64::zero();
 static BEGUN: AtomicBool = AtomicBool::new(false);
 static READY: AtomicBool = AtomicBool::new(false);
 
@@ -35,6 +37,9 @@ impl Rank {
 
     #[inline(always)]
     pub fn thread(&self) -> Option<&'static Thread> {
+        if sys::thread_pointer() == FIRST_THREAD.get() {
+            return Some(&self.shared.head.threads[0]);
+        }
         match sys::pthread_getspecific(self.thread_key) {
             0 => self.new_thread(),
             // SAFETY: the key only ever holds the address of a slot.
@@ -54,6 +59,9 @@ impl Rank {
                 thread.calls.bump(false);
                 head.threads_used.0.fetch_max(index as u32 + 1, Ordering::Relaxed);
                 sys::pthread_setspecific(self.thread_key, thread as *const Thread as usize);
+                if index == 0 {
+                    FIRST_THREAD.set(sys::thread_pointer());
+                }
                 return Some(thread);
             }
         }
@@ -65,11 +73,14 @@ impl Rank {
 extern "C" fn release_thread(slot: usize) {
     // SAFETY: the key only ever holds the address of a slot.
     let thread = unsafe { &*(slot as *const Thread) };
+    if thread.number.get() == 1 {
+        FIRST_THREAD.set(0);
+    }
     thread.inside.set(0);
     thread.tid.release();
 }
 
-pub fn init(call: Call) -> i32 {
+pub fn init<const N: usize>(call: Call<N>) -> i32 {
     if BEGUN.swap(true, Ordering::Relaxed) {
         return call.forward();
     }

@@ -121,6 +121,20 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
+/// A value that is this thread's alone while it lives.
+#[inline(always)]
+pub fn thread_pointer() -> u64 {
+    let pointer;
+    // SAFETY: this only reads the register, or the word, that the ABI reserves for it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
+    }
+    pointer
+}
+
 pub fn errno() -> c_int {
     // SAFETY: the C library gives every thread a valid errno.
     unsafe { *__errno_location() }

@@ -6,6 +6,8 @@
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub const THREADS: usize = 255;
+/// Operations that a thread's slot has room for.
+pub const OPS: usize = 32;
 pub const COMMS: usize = 2048;
 pub const REQUESTS: usize = 4096;
 pub const CHANNELS: usize = 4096;
@@ -138,10 +140,12 @@ pub struct Thread {
     /// The value of `calls` when `probe` was last polled in vain.
     pub probed_at: U32,
     pub probe: OpCell,
-    /// What a blocking call that takes no requests waits for.
-    pub ops: [OpCell; 2],
     /// `completed`, by routine.
     pub mix: [U8; 160],
+    /// How many of `ops` the latest wait moved here out of the table of requests.
+    pub moved: U32,
+    /// What it waits for: those, or the first two in a blocking call that takes no requests.
+    pub ops: [OpCell; OPS],
 }
 
 #[repr(C)]
@@ -169,6 +173,8 @@ pub mod flag {
     pub const ACTIVE: u32 = 1 << 16;
     pub const PERSISTENT: u32 = 1 << 17;
     pub const CANCELLED: u32 = 1 << 18;
+    /// A receive whose source or tag only its status will tell.
+    pub const WILDCARD: u32 = 1 << 19;
 }
 
 /// The messages between this rank and one peer, on one communicator, in one class of tags.
@@ -178,7 +184,7 @@ pub struct Channel {
     pub key: U64,
     /// Sends begun.
     pub sent: U32,
-    /// Receives completed.
+    /// Receives begun; a wildcard counts once it is complete.
     pub received: U32,
     pub last_sent_tag: U32,
 }
@@ -261,6 +267,12 @@ impl OpCell {
     pub fn set(&self, op: Op) {
         self.0[0].set(op.kind as u64 | (op.routine as u64) << 8 | (op.comm as u64) << 32);
         self.0[1].set(op.peer as u32 as u64 | (op.tag as u32 as u64) << 32);
+    }
+
+    #[inline(always)]
+    pub fn copy(&self, from: &OpCell) {
+        self.0[0].set(from.0[0].get());
+        self.0[1].set(from.0[1].get());
     }
 
     #[inline(always)]

@@ -39,6 +39,14 @@ pub enum Shape {
     Opaque,
 }
 
+impl Shape {
+    /// Whether such a routine may take only nanoseconds, so that its wrapper is worth more code.
+    pub const fn is_fast(self) -> bool {
+        use Shape::*;
+        matches!(self, Send | Recv | Sendrecv(_) | Isend | Irecv | Wait(_) | Test(_))
+    }
+}
+
 /// How many of its requests a wait or test completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Many {

@@ -127,21 +127,25 @@ fn convert(shared: &Shared, comms_used: usize) -> Mpi {
         MpiThread { tid: thread.tid.get(), calls, polls, completed, call }
     });
     let threads = threads.collect();
-    let receives =
-        receives.into_iter().filter(|pending| pending.kind == kind::RECEIVE).filter_map(|pending| {
-            match op(shared, pending) {
-                Some(Op::Receive(envelope)) => Some(envelope),
-                _ => None,
-            }
-        });
+    receives.retain(|pending| pending.kind == kind::RECEIVE);
 
+    // The probe counts a receive when it begins, and the model when it is complete.
+    let mut unfinished: HashMap<u64, u32> = HashMap::new();
+    for pending in receives.iter().filter(|pending| pending.peer != shm::ANY && pending.tag != shm::ANY) {
+        *unfinished.entry(shm::Channel::key(pending.comm, pending.peer, pending.tag)).or_default() += 1;
+    }
     let mut channels: HashMap<u32, Vec<Channel>> = HashMap::new();
     for channel in tables.channels.iter().filter(|channel| channel.key.get() != 0) {
         let (comm, peer, class) = shm::Channel::parts(channel.key.get());
-        let (sent, received, last_sent_tag) =
-            (channel.sent.get(), channel.received.get(), channel.last_sent_tag.get() as i32);
+        let received =
+            channel.received.get().wrapping_sub(unfinished.get(&channel.key.get()).copied().unwrap_or(0));
+        let (sent, last_sent_tag) = (channel.sent.get(), channel.last_sent_tag.get() as i32);
         channels.entry(comm).or_default().push(Channel { peer, class, sent, received, last_sent_tag });
     }
+    let receives = receives.into_iter().filter_map(|pending| match op(shared, pending) {
+        Some(Op::Receive(envelope)) => Some(envelope),
+        _ => None,
+    });
     let comms = shared.comms[..comms_used].iter().filter(|comm| comm.size.get() != 0).map(|comm| {
         let entered = comm.entered.get();
         let history = (0..entered.min(shm::HISTORY as u32)).rev().map(|back| {
@@ -170,7 +174,7 @@ fn convert(shared: &Shared, comms_used: usize) -> Mpi {
     }
 }
 
-/// The call that a thread is in or polls with, and those of its operations that have no request.
+/// The call that a thread is in or polls with, and those of its operations that are not in the table.
 fn call(shared: &Shared, thread: &shm::Thread, active: &[&shm::Request]) -> Option<(Call, Vec<shm::Op>)> {
     let (inside, calls) = (thread.inside.get() != 0, thread.calls.get());
     let shape = ROUTINES.get(thread.routine.get() as usize)?.shape;
@@ -184,6 +188,7 @@ fn call(shared: &Shared, thread: &shm::Thread, active: &[&shm::Request]) -> Opti
         ops.extend((thread.strangers.get() > 0 && !matches!(shape, Shape::Iprobe(_))).then_some(opaque));
         ops
     };
+    let own = |count: usize| Vec::from_iter(thread.ops.iter().take(count).map(|cell| cell.get()));
     let mut blocking = Vec::new();
     let (polling, any, pending) = match shape {
         Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus => {
@@ -193,14 +198,17 @@ fn call(shared: &Shared, thread: &shm::Thread, active: &[&shm::Request]) -> Opti
             (true, shape != Shape::Test(Many::All), Some(pending).filter(|pending| !pending.is_empty())?)
         }
         _ if !inside => return None,
-        Shape::Wait(many) => (false, matches!(many, Many::Any | Many::Some), requests(&held)),
+        Shape::Wait(many) => {
+            blocking = own(thread.moved.get() as usize);
+            (false, matches!(many, Many::Any | Many::Some), [blocking.clone(), requests(&held)].concat())
+        }
         Shape::Send
         | Shape::Recv
         | Shape::Sendrecv(_)
         | Shape::Probe(_)
         | Shape::Collective(..)
         | Shape::Derive => {
-            blocking = thread.ops.iter().map(|cell| cell.get()).collect();
+            blocking = own(2);
             (false, false, blocking.clone())
         }
         _ => (false, false, vec![shm::Op { kind: kind::OPAQUE, ..shm::Op::default() }]),
