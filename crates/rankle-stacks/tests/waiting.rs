@@ -86,7 +86,7 @@ fn a_process_whose_memory_hangs_is_given_up_alone() {
     };
     let (mut stuck, healthy) = (folder.start(&[]), other.start(&[]));
     if stuck.line() != "armed" {
-        // This is a privilege, not a component that CI could install.
+        assert!(std::env::var_os("CI").is_none(), "userfaultfd is not permitted");
         return common::skipped("userfaultfd is not permitted");
     }
     stuck.await_state('S');

@@ -49,7 +49,7 @@ impl Outlet {
                 thread::sleep(if alerted.is_some_and(|at| at.elapsed() < ALERT.1) {
                     ALERT.0
                 } else {
-                    period.min(period / 3 + ALERT.0)
+                    period
                 });
                 for entry in tail.read().unwrap_or_default() {
                     if let Entry::Order(order) = entry {

@@ -37,7 +37,7 @@ pub fn per_call() {
 
 /// Two ranks, so that each has a core. Times are the solver's own, without the launcher's start-up.
 pub fn solver() {
-    const PAIRS: usize = 21;
+    const PAIRS: usize = 41;
     const STEPS: u32 = 10_000;
     for mpi in [Mpi::openmpi(), Mpi::mpich()].into_iter().flatten() {
         let lab = Lab::new();
@@ -51,16 +51,22 @@ pub fn solver() {
             }
         }
         let [plain, watched] = seconds;
-        let added: Vec<f64> = plain.iter().zip(&watched).map(|(p, w)| 100.0 * (w / p - 1.0)).collect();
+        // Noise only ever adds time, so the faster runs say most.
+        let [plain_time, watched_time] = [&plain, &watched].map(|seconds| quantile(seconds, 0.1));
         let name = mpi.name;
         show(
-            &format!("{name}: {STEPS} steps without rankle (median of {PAIRS})"),
-            median(&plain) * 1e3,
+            &format!("{name}: {STEPS} steps without rankle (first decile of {PAIRS})"),
+            plain_time * 1e3,
             "ms",
         );
-        show(&format!("{name}: with rankle"), median(&watched) * 1e3, "ms");
-        judge(&format!("{name}: added, median of the pairs"), median(&added), "%", Bar::Under(1.0));
-        let noise = quantile(&added, 0.75) - quantile(&added, 0.25);
-        show(&format!("{name}: noise, interquartile range of the pairs"), noise, "%");
+        show(&format!("{name}: with rankle"), watched_time * 1e3, "ms");
+        judge(&format!("{name}: added"), 100.0 * (watched_time / plain_time - 1.0), "%", Bar::Under(1.0));
+        show(
+            &format!("{name}: added, by the medians"),
+            100.0 * (median(&watched) / median(&plain) - 1.0),
+            "%",
+        );
+        let noise = 100.0 * (quantile(&plain, 0.25) / quantile(&plain, 0.0) - 1.0);
+        show(&format!("{name}: noise, from the fastest plain run to the first quartile"), noise, "%");
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::expect::{RUN_AND_KILL, Report, assert_mentions, diagnose, entries};
-use crate::support::{Lab, Mpi};
+use crate::support::{Lab, Mpi, repository};
 
 on_mpis!([any]: explained_elsewhere_without_binaries, damage_costs_only_what_it_hit, second_run_adds_a_file);
 on_mpis!([any]: private_while_running_and_after);
@@ -57,6 +57,29 @@ fn newer_format_is_refused() {
     bytes[8] += 1;
     fs::write(file, bytes).unwrap();
     assert_mentions(&lab.run("rankle explain record").expect_code(2).stderr, &["newer"]);
+}
+
+/// What a release has written must open in every later one. Never regenerate a sample.
+#[test]
+fn format_version_1_still_opens() {
+    let (lab, sample) = (Lab::new(), repository("crates/rankle/tests/records/version-1.rankle"));
+    assert!(fs::read(&sample).unwrap().starts_with(HEADER));
+    let run = lab.run(&format!("rankle explain --json '{}'", sample.display()));
+    assert_eq!(run.stderr, "");
+    let report = Report::parse(run);
+    report.blames("1-2").has("certainty", "proven").has("hosts", vec!["n1", "n2"]);
+    assert_eq!(report.0["findings"][0]["frame"]["function"], "receive_particles");
+    assert_eq!(report.0["groups"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn secrets_reach_neither_the_report_nor_the_record() {
+    let lab = Lab::new();
+    fs::write(lab.path("job.sh"), "echo \"signed in as $API_TOKEN\"\nexec sleep 600\n").unwrap();
+    let run = lab.run(&format!("env API_TOKEN=hunter22 {RUN_AND_KILL} -- sh job.sh --password=hunter22"));
+    assert_eq!(run.expect_code(124).stdout, "signed in as hunter22\n");
+    let explained = lab.run("rankle explain --verbose record").expect_code(0).stdout;
+    assert!(explained.contains("signed in as [hidden]") && !explained.contains("hunter22"), "{explained}");
 }
 
 #[test]

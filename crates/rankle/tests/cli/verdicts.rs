@@ -1,7 +1,7 @@
 //! Each hung example gets the right ranks, line and certainty, on each MPI.
 
 use crate::expect::{RUN_AND_KILL, Report, assert_mentions, diagnose, headlines};
-use crate::support::{Lab, Mpi};
+use crate::support::{Lab, Mpi, Process};
 
 on_mpis!([openmpi, openmpi5, mpich, mpich4, standard_abi]: looping_rank, receive_cycle, lost_send, split_communicator);
 on_mpis!([openmpi, openmpi5, mpich, standard_abi]: mismatched_collectives, wildcard_receive);
@@ -10,8 +10,10 @@ on_mpis!([openmpi, openmpi5, mpich]:
     cpp, fortran_mpif_h, fortran_use_mpi,
 );
 on_mpis!([openmpi, openmpi5, mpich, mpich4]: fortran_mpi_f08);
-on_mpis!([openmpi, mpich]: loop_around_a_helper);
+on_mpis!([openmpi, mpich, standard_abi]: waitall, waitany, persistent_requests, intercommunicator);
+on_mpis!([openmpi, mpich]: loop_around_a_helper, testall, iprobe_between_naps, skipped_nonblocking_collective);
 on_mpis!([any]: sixteen_ranks, deadlock_needs_no_flags, threshold_is_learned, stacks_alone);
+on_mpis!([any]: cancelled_before_the_threshold);
 
 /// Runs one mode of an example on four ranks. The mode also names the marked line.
 #[track_caller]
@@ -86,6 +88,38 @@ fn tag_mismatch(lab: &Lab, mpi: &Mpi) {
 
 fn wildcard_receive(lab: &Lab, mpi: &Mpi) {
     blame(lab, mpi, ("hangs/unmatched.c", "wildcard"), "2", "receive_from_anyone");
+}
+
+fn skipped_send(lab: &Lab, mpi: &Mpi, mode: &str, function: &str, certainty: &str) {
+    blame(lab, mpi, ("hangs/requests.c", mode), "1-2", function).0.has("certainty", certainty);
+}
+
+fn waitall(lab: &Lab, mpi: &Mpi) {
+    skipped_send(lab, mpi, "waitall", "exchange_on_ring", "proven");
+}
+
+fn persistent_requests(lab: &Lab, mpi: &Mpi) {
+    skipped_send(lab, mpi, "persistent", "exchange_on_ring", "proven");
+}
+
+fn waitany(lab: &Lab, mpi: &Mpi) {
+    skipped_send(lab, mpi, "waitany", "collect", "proven");
+}
+
+fn testall(lab: &Lab, mpi: &Mpi) {
+    skipped_send(lab, mpi, "testall", "collect", "likely");
+}
+
+fn iprobe_between_naps(lab: &Lab, mpi: &Mpi) {
+    skipped_send(lab, mpi, "iprobe", "nap_until_message", "likely");
+}
+
+fn intercommunicator(lab: &Lab, mpi: &Mpi) {
+    skipped_send(lab, mpi, "inter", "couple", "proven");
+}
+
+fn skipped_nonblocking_collective(lab: &Lab, mpi: &Mpi) {
+    diagnose(lab, &mpi.job(lab, 4, "hangs/requests.c", "ibcast")).0.blames("1").has("certainty", "proven");
 }
 
 fn mismatched_collectives(lab: &Lab, mpi: &Mpi) {
@@ -165,6 +199,24 @@ fn threshold_is_learned(lab: &Lab, mpi: &Mpi) {
         lab.start(&format!("rankle run -- {}", mpi.job(lab, 4, "hangs/solver.c", "limiter 8"))).allow(150);
     job.until_reported();
     assert_mentions(headlines(&job.stderr())[0], &["limit_slopes"]);
+}
+
+/// The early examination is silent, so the test watches for the thread that takes the stacks.
+fn cancelled_before_the_threshold(lab: &Lab, mpi: &Mpi) {
+    let job =
+        lab.start(&format!("rankle run --out record -- {}", mpi.job(lab, 4, "hangs/blocked.c", "mutex")));
+    let sampling = |thread: &Process| thread.status("Name") == "sampler";
+    let resting = |thread: &Process| !sampling(thread) && thread.status("State").starts_with('S');
+    job.until("the early examination", || job.process().threads().iter().any(sampling).then_some(()));
+    job.until("its end", || job.process().threads().iter().all(resting).then_some(()));
+    assert_eq!(headlines(&job.stderr()), [""; 0]);
+    job.process().signal(libc::SIGTERM);
+    let run = job.wait();
+    assert_eq!(headlines(&run.stderr).len(), 1, "{}", run.transcript);
+    Report::of_record(lab)
+        .blames("2")
+        .at("hangs/blocked.c", "mutex", "flush_log")
+        .has("certainty", "possible");
 }
 
 fn stacks_alone(lab: &Lab, mpi: &Mpi) {
