@@ -1,5 +1,5 @@
 /* Jobs that print nothing for a while, and may look hung, but are not.
- *   quiet communicate|compute|checkpoint|start-up|master|overlap|one-sided [SECONDS] */
+ *   quiet communicate|compute|checkpoint|start-up|late-input|clock|master|overlap|one-sided [SECONDS] */
 #include "../halo.h"
 #include <unistd.h>
 
@@ -39,7 +39,7 @@ static void overlap(double seconds) {
     int message, arrived;
     MPI_Irecv(&message, 1, MPI_INT, (rank + 1) % size, 0, MPI_COMM_WORLD, &request);
     for (double end = now() + seconds; now() < end;) {
-        work(2000000);
+        work(20000);
         MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);
     }
     MPI_Send(&rank, 1, MPI_INT, (rank + size - 1) % size, 0, MPI_COMM_WORLD);
@@ -64,10 +64,12 @@ int main(int argc, char **argv) {
     const char *early_rank = getenv("PMI_RANK") ? getenv("PMI_RANK") : getenv("OMPI_COMM_WORLD_RANK");
     if (mode_is(argc, argv, "start-up") && (!early_rank || atoi(early_rank) == 2)) sleep(seconds);
     start(&argc, &argv);
+    if (mode_is(argc, argv, "late-input") && rank == 0) sleep(seconds);
     warm_up();
     if (argc < 2 || mode_is(argc, argv, "communicate")) communicate(seconds);
     if (mode_is(argc, argv, "compute")) work_for(seconds);
     if (mode_is(argc, argv, "checkpoint") && rank == 0) write_checkpoint(seconds);
+    for (double end = MPI_Wtime() + seconds; mode_is(argc, argv, "clock") && MPI_Wtime() < end;) {}
     if (mode_is(argc, argv, "master")) master_and_workers(seconds);
     if (mode_is(argc, argv, "overlap")) overlap(seconds);
     if (mode_is(argc, argv, "one-sided")) one_sided(seconds);

@@ -92,6 +92,12 @@ impl<'j, 'a> Draft<'j, 'a> {
                 ),
             );
         }
+        if self.job.snapshots.iter().any(|snapshot| snapshot.trickle) {
+            self.evidence(
+                "progress",
+                "small reads go on, and have for so long that they no longer count as progress".to_owned(),
+            );
+        }
         if case.reason == Reason::Attach && case.gap > 0.0 && self.finding.certainty != Certainty::Proven {
             self.evidence("progress", format!("the job was watched for {}; a longer step would look the same, so raise --samples if in doubt", span(case.gap)));
         }

@@ -55,10 +55,7 @@ pub struct Root {
 impl<'a> Graph<'a> {
     pub fn new(job: &Job<'a>) -> Graph<'a> {
         let count = job.ranks.len();
-        let nodes = job.ranks.iter().map(|view| {
-            let gone = matches!(view.status, Status::Finalized | Status::Exited);
-            Node { on: Vec::new(), takes: gone as usize }
-        });
+        let nodes = job.ranks.iter().map(|view| Node { on: Vec::new(), takes: view.is_gone() as usize });
         let mut graph = Graph {
             nodes: nodes.collect(),
             conditions: HashMap::new(),
@@ -116,7 +113,9 @@ impl<'a> Graph<'a> {
         let wanted = |envelope| if call.any { 1 } else { repeats[envelope] };
         let all: Vec<Need> = call.ops.iter().map(|op| self.need(job, at, op, &wanted)).collect();
         let pick = |keep: &dyn Fn(&Need) -> bool| all.iter().copied().filter(keep).collect::<Vec<_>>();
-        let open = pick(&|need| need.state != Match::Matched);
+        let hopeless = |need: &Need| job.ranks.get(need.on).is_some_and(|peer| peer.is_gone());
+        let choosy = call.any && all.iter().any(|need| need.state != Match::Matched && !hopeless(need));
+        let open = pick(&|need| need.state != Match::Matched && !(choosy && hopeless(need)));
         let certain = pick(&|need| need.state == Match::Unmatched && !matches!(need.op, Op::Send(_)));
         let all_unmatched = !all.is_empty() && all.iter().all(|need| need.state == Match::Unmatched);
 
@@ -166,6 +165,12 @@ impl<'a> Graph<'a> {
                     None => self.shared(Condition::AnyOf(me.peers()), |graph| {
                         let mut on: Vec<usize> =
                             comms.group(me.peers()).iter().map(|member| member.at).collect();
+                        // Those that have finished are no cause while another than the waiter is left.
+                        if on.iter().filter(|&&at| !job.ranks[at].is_gone()).count()
+                            > (me.peers() == me.group()) as usize
+                        {
+                            on.retain(|&at| !job.ranks[at].is_gone());
+                        }
                         on.extend((!comms.is_whole(me.peers())).then(|| graph.stranger(job)));
                         Node { on, takes: 1 }
                     }),

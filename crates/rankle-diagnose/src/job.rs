@@ -34,11 +34,36 @@ pub struct RankView<'a> {
     lead: usize,
 }
 
+/// Whether a thread's polls are too far apart, in its own CPU time, for it to be only waiting.
+/// Stacks cannot tell: a library that yields the core in each poll is where all samples land.
+fn works_between_polls(tid: u32, before: Option<&RankState>, now: &RankState) -> bool {
+    /// Three of the kernel's ticks, since fewer can be chance.
+    const MEASURABLE: f64 = 0.029;
+    const PER_POLL: f64 = 5e-6;
+    const PER_REQUEST: f64 = 5e-8;
+    let read = |state: &RankState| {
+        let thread = state.mpi.as_ref()?.threads.iter().find(|thread| thread.tid == tid)?;
+        Some((thread.user_time?, thread.polls, thread.call.as_ref()?.ops.len()))
+    };
+    let (Some(before), Some(now)) = (before.and_then(read), read(now)) else { return false };
+    let (seconds, polls) = (now.0 - before.0, now.1.wrapping_sub(before.1));
+    polls > 0 && seconds > MEASURABLE && seconds / polls as f64 > PER_POLL + PER_REQUEST * now.2 as f64
+}
+
 impl<'a> RankView<'a> {
     fn new(state: &'a RankState, earlier: Option<&RankState>, snapshot: &'a Snapshot) -> Self {
         let mut processes = state.processes.iter().map(|process| {
             let threads = process.threads.iter().enumerate();
-            threads.map(|(i, thread)| ThreadView::new(thread, &snapshot.table, i == 0)).collect::<Vec<_>>()
+            threads
+                .map(|(i, thread)| {
+                    ThreadView::new(
+                        thread,
+                        &snapshot.table,
+                        i == 0,
+                        works_between_polls(thread.tid, earlier, state),
+                    )
+                })
+                .collect::<Vec<_>>()
         });
         let threads = processes.next().unwrap_or_default();
         let runs = |thread: &ThreadView| thread.doing == Doing::Running;
@@ -156,6 +181,11 @@ impl<'a> RankView<'a> {
             Doing::Exited => 8,
         };
         (0..self.threads.len()).min_by_key(|&i| weight(&self.threads[i])).unwrap_or(0)
+    }
+
+    /// Whether it will never communicate again.
+    pub fn is_gone(&self) -> bool {
+        matches!(self.status, Status::Finalized | Status::Exited)
     }
 
     pub fn rank(&self) -> Rank {

@@ -79,7 +79,8 @@ struct Look<'a> {
 }
 
 impl<'a> ThreadView<'a> {
-    pub fn new(thread: &'a Thread, table: &'a StackTable, main: bool) -> ThreadView<'a> {
+    /// With `working`, the thread is known to compute between its polls.
+    pub fn new(thread: &'a Thread, table: &'a StackTable, main: bool, working: bool) -> ThreadView<'a> {
         let mut looks: Vec<Look> = (thread.samples.iter())
             .map(|sample| {
                 let stack = sample.stack.map(|stack| table.frames_of(stack)).unwrap_or_default();
@@ -92,6 +93,10 @@ impl<'a> ThreadView<'a> {
                 }
             })
             .collect();
+        for look in looks.iter_mut().filter(|look| working && matches!(look.doing, Doing::Mpi(_))) {
+            look.stack.truncate(mpi_entry(&look.stack).unwrap_or(0));
+            look.doing = Doing::Running;
+        }
         // A missed stack says nothing about where a running thread was.
         if looks.iter().any(|look| !look.stack.is_empty()) {
             looks.retain(|look| !look.stack.is_empty() || look.state != State::Running);

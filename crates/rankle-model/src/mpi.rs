@@ -27,6 +27,8 @@ pub struct MpiThread {
     pub calls: u32,
     pub polls: u32,
     pub completed: u32,
+    /// The CPU time that a polling thread has used outside the kernel, in seconds.
+    pub user_time: Option<f64>,
     /// The call that it is in, or the poll that it last made in vain.
     pub call: Option<Call>,
 }

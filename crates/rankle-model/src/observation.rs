@@ -12,6 +12,8 @@ pub struct Snapshot {
     pub round: u32,
     /// How long this node had made no progress.
     pub quiet: Seconds,
+    /// Its ranks go on with small reads, which have long been their only sign of life.
+    pub trickle: bool,
     pub ranks: Vec<RankState>,
     pub table: StackTable,
     pub crawl: Option<Crawl>,
@@ -96,6 +98,13 @@ pub enum Reason {
     /// The user asked, and nothing is known of the job's past.
     #[default]
     Attach,
+}
+
+impl Reason {
+    /// Whether the user has said what counts as a stall, with `--stall-after` or `--progress`.
+    pub fn is_users_measure(self) -> bool {
+        matches!(self, Reason::Stall { basis: Basis::Explicit, .. } | Reason::Stall { pattern: true, .. })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

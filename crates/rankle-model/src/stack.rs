@@ -28,6 +28,12 @@ impl Frame {
     /// `PMPI_Recv`, `mpi_recv_`, `mpi_recv_f08_` and `MPI_Recv_c` all give `MPI_Recv`.
     pub fn mpi_call(&self) -> Option<String> {
         let name = self.function.as_deref()?;
+        // Open MPI's entry points leave the stack by a tail call to these.
+        match name {
+            "ompi_mpi_finalize" => return Some("MPI_Finalize".to_owned()),
+            "ompi_mpi_init" => return Some("MPI_Init".to_owned()),
+            _ => {}
+        }
         let bare = name.strip_prefix(['P', 'p']).unwrap_or(name);
         let (prefix, rest) = bare.split_once('_')?;
         // Users name their own routines `mpi_setup` too, so only the C spelling counts anywhere.
@@ -139,6 +145,20 @@ pub enum State {
     Traced,
     /// A zombie, or gone between two looks.
     Exited,
+}
+
+impl State {
+    /// From its letter in `/proc/PID/stat`.
+    pub fn from_letter(letter: &str) -> State {
+        match letter {
+            "R" => State::Running,
+            "D" => State::Uninterruptible,
+            "T" => State::Stopped,
+            "t" => State::Traced,
+            "Z" | "X" => State::Exited,
+            _ => State::Sleeping,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -24,7 +24,7 @@ pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
     // may have left the earlier call, though, and then this one is no deeper on the stack.
     let marker = MaybeUninit::<u8>::uninit();
     let here = marker.as_ptr() as u64;
-    let poll = matches!(shape, Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus);
+    let poll = shape.is_poll();
     if here < thread.inside.get() {
         let result = call.forward();
         if !poll {
@@ -50,10 +50,12 @@ pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
         thread.completed.bump(false);
         thread.mix[routine as usize].bump(false);
     }
-    if poll {
-        // A poll that succeeds ends the spell of polling.
-        let counter = if progressed { &thread.calls } else { &thread.polls };
-        counter.bump(false);
+    if poll && progressed {
+        // That ends the spell of polling.
+        thread.calls.bump(false);
+        thread.routine.set(u32::MAX);
+    } else if poll {
+        thread.polls.bump(false);
     }
     result
 }

@@ -24,6 +24,13 @@ pub enum Entry {
         last_line: Option<String>,
         ago: Seconds,
     },
+    /// Some of a node's output can no longer be scanned for `--progress`.
+    Blind,
+    /// A node's ranks of a step as they were when the last of them exited.
+    Departed {
+        step: Step,
+        snapshot: Snapshot,
+    },
     Order(Order),
     Snapshot(Snapshot),
     /// The coordinator drew a conclusion from two rounds of snapshots.

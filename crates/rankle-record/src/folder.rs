@@ -13,13 +13,30 @@ const COORDINATOR: &str = "coordinator";
 /// One run's place in a record folder.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Folder {
+    #[serde(with = "bytes")]
     pub path: PathBuf,
     /// The start of each of its files' names. It has no dot.
     pub run: String,
 }
 
+/// A path need not be UTF-8.
+mod bytes {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use std::path::{Path, PathBuf};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        std::ffi::OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}
+
 impl Folder {
+    /// Only the record is private: the folders above it may serve other users too.
     pub fn create(&self) -> io::Result<()> {
+        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path)
     }
 
@@ -67,8 +84,12 @@ impl Folder {
 
 /// The run that a record file belongs to.
 pub(crate) fn run_of(file: &Path) -> Option<&str> {
-    file.extension().filter(|&extension| extension == WHOLE || extension == PART)?;
-    file.file_name()?.to_str()?.split('.').next()
+    let stem = file.file_stem()?.to_str()?;
+    match file.extension()?.to_str()? {
+        WHOLE => Some(stem),
+        PART => stem.split('.').next(),
+        _ => None,
+    }
 }
 
 fn create(path: &Path) -> io::Result<File> {

@@ -30,4 +30,6 @@ pub enum Error {
     Newer { path: PathBuf, version: u32 },
     #[error("{} is not a rankle record; name a folder that `rankle run` wrote, such as one in ./rankle-runs", .0.display())]
     NotARecord(PathBuf),
+    #[error("{} is empty or corrupt throughout, and all of it is lost; look for another copy", .0.display())]
+    Unreadable(PathBuf),
 }

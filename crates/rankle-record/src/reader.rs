@@ -68,7 +68,9 @@ pub fn open(path: &Path) -> Result<Opened, Error> {
     for file in &files {
         match read(file, &mut losses) {
             Ok(more) => entries.extend(more),
-            Err(error @ Error::Io { .. }) if files.len() > 1 => losses.push(error.to_string()),
+            Err(error @ (Error::Io { .. } | Error::Unreadable(_))) if files.len() > 1 => {
+                losses.push(error.to_string())
+            }
             Err(error) => return Err(error),
         }
     }
@@ -92,8 +94,8 @@ fn read(path: &Path, losses: &mut Vec<String>) -> Result<Vec<Entry>, Error> {
     let mut file = File::open(path).map_err(io)?;
     let mut bytes = Vec::new();
     (&mut file).take(format::HEADER as u64).read_to_end(&mut bytes).map_err(io)?;
-    let name = path.display();
-    match format::version(&bytes) {
+    let (name, version) = (path.display(), format::version(&bytes));
+    match version {
         Some(version) if version > VERSION => return Err(Error::Newer { path: path.to_owned(), version }),
         Some(_) => {}
         None if run_of(path).is_some() => losses.push(format!("{name} has lost its header")),
@@ -102,6 +104,9 @@ fn read(path: &Path, losses: &mut Vec<String>) -> Result<Vec<Entry>, Error> {
     bytes.clear();
     file.read_to_end(&mut bytes).map_err(io)?;
     let decoded = format::decode(&bytes);
+    if version.is_none() && decoded.entries.is_empty() {
+        return Err(Error::Unreadable(path.to_owned()));
+    }
     if decoded.damaged > 0 {
         losses
             .push(format!("{name} is corrupt: the entries in {} are lost", counted(decoded.damaged, "byte")));

@@ -127,7 +127,8 @@ pub struct Thread {
     pub tid: U32,
     /// This slot's index plus one.
     pub number: U32,
-    /// The latest call, as an index into [`ROUTINES`](crate::ROUTINES).
+    /// The latest call, as an index into [`ROUTINES`](crate::ROUTINES); none after a poll
+    /// that succeeded.
     pub routine: U32,
     /// Calls other than polls that have begun.
     pub calls: U32,

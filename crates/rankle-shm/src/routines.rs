@@ -40,6 +40,10 @@ pub enum Shape {
 }
 
 impl Shape {
+    pub const fn is_poll(self) -> bool {
+        matches!(self, Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus)
+    }
+
     /// Whether such a routine may take only nanoseconds, so that its wrapper is worth more code.
     pub const fn is_fast(self) -> bool {
         use Shape::*;

@@ -106,6 +106,6 @@ fn socket() -> Result<String> {
 }
 
 fn io_counters() -> Result<String> {
-    procfs::io_bytes(std::process::id()).context("/proc/PID/io is missing, so a long checkpoint looks like a stall. Remedy: give --progress or a longer --stall-after")?;
+    procfs::io(std::process::id()).context("/proc/PID/io is missing, so a long checkpoint looks like a stall. Remedy: give --progress or a longer --stall-after")?;
     Ok("file I/O and output count as progress".to_owned())
 }

@@ -18,6 +18,10 @@ pub enum Message {
     Started { pid: u32, program: String, whole_job: bool },
     /// New lines that matched `--progress`, and the last line of all.
     Output { matches: u64, last_line: Option<String>, ago: Seconds },
+    /// A relay has begun to scan the output, or has come to its end.
+    Scanning(bool),
+    /// Some of the output cannot be scanned.
+    Blind,
     /// The command has exited. The agent answers by closing the link.
     Exited { code: i32, signalled: bool },
     /// From the agent: the job has been sent the signal of `--on-hang kill`.

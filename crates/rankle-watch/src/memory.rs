@@ -124,7 +124,7 @@ fn convert(shared: &Shared, comms_used: usize) -> Mpi {
         let (call, blocking) = call(shared, thread, &active).unzip();
         receives.extend(blocking.into_iter().flatten());
         let (calls, polls, completed) = (thread.calls.get(), thread.polls.get(), thread.completed.get());
-        MpiThread { tid: thread.tid.get(), calls, polls, completed, call }
+        MpiThread { tid: thread.tid.get(), calls, polls, completed, user_time: None, call }
     });
     let threads = threads.collect();
     receives.retain(|pending| pending.kind == kind::RECEIVE);

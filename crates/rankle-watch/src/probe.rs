@@ -45,6 +45,7 @@ fn install_in(folder: &Path) -> Result<PathBuf> {
         !path.as_os_str().as_bytes().iter().any(|c| b": $".contains(c)),
         "LD_PRELOAD cannot hold this path"
     );
+    folder.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     // Whoever can write here can run code in the job.
     let owned = |status: fs::Metadata| status.uid() == nix::unistd::geteuid().as_raw();

@@ -12,6 +12,7 @@ pub struct Stat {
     pub name: String,
     pub state: State,
     pub parent: u32,
+    user_ticks: u64,
     threads: u32,
     started: u64,
 }
@@ -24,21 +25,20 @@ pub fn stat(pid: u32) -> Option<Stat> {
     parse_stat(&text(pid, "stat")?)
 }
 
+/// The CPU time that a thread has used outside the kernel, in seconds.
+pub fn user_time(pid: u32, tid: u32) -> Option<f64> {
+    // Linux has had 100 ticks a second in /proc on all the architectures that rankle runs on.
+    Some(parse_stat(&text(pid, &format!("task/{tid}/stat"))?)?.user_ticks as f64 / 100.0)
+}
+
 fn parse_stat(line: &str) -> Option<Stat> {
     let (head, tail) = line.rsplit_once(") ")?;
     let fields: Vec<&str> = tail.splitn(21, ' ').collect();
-    let state = match *fields.first()? {
-        "R" => State::Running,
-        "D" => State::Uninterruptible,
-        "T" => State::Stopped,
-        "t" => State::Traced,
-        "Z" | "X" => State::Exited,
-        _ => State::Sleeping,
-    };
     Some(Stat {
         name: head.split_once('(')?.1.to_owned(),
-        state,
+        state: State::from_letter(fields.first()?),
         parent: fields.get(1)?.parse().ok()?,
+        user_ticks: fields.get(11)?.parse().ok()?,
         threads: fields.get(17)?.parse().ok()?,
         started: fields.get(19)?.parse().ok()?,
     })
@@ -92,12 +92,41 @@ pub fn maps(pid: u32) -> String {
     text(pid, "maps").unwrap_or_default()
 }
 
-/// A sum that grows when the process reads or writes anything, through a mapping too.
-pub fn io_bytes(pid: u32) -> Option<u64> {
+/// What processes have read and written, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Io {
+    /// Writes of any kind, also through a mapping, and reads that reached storage.
+    pub substantial: u64,
+    pub read: u64,
+    pub read_calls: u64,
+}
+
+impl Io {
+    pub fn combine(self, other: Io, with: fn(u64, u64) -> u64) -> Io {
+        Io {
+            substantial: with(self.substantial, other.substantial),
+            read: with(self.read, other.read),
+            read_calls: with(self.read_calls, other.read_calls),
+        }
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.substantial.saturating_add(self.read)
+    }
+
+    /// Whether it is no more than a monitor's look at `/proc`, or a wait for a flag in a file.
+    pub fn is_trickle(self) -> bool {
+        self.substantial == 0 && self.read < (512 * self.read_calls).max(4096)
+    }
+}
+
+pub fn io(pid: u32) -> Option<Io> {
     let counters = text(pid, "io")?;
-    let wanted = |name: &str| matches!(name, "rchar" | "wchar" | "read_bytes" | "write_bytes");
-    let values = counters.lines().filter_map(|line| line.split_once(": ")).filter(|(name, _)| wanted(name));
-    Some(values.filter_map(|(_, value)| value.parse::<u64>().ok()).fold(0, u64::wrapping_add))
+    let value = |name: &str| {
+        counters.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")?.parse::<u64>().ok())
+    };
+    let substantial = value("wchar")? + value("write_bytes")? + value("read_bytes")?;
+    Some(Io { substantial, read: value("rchar")?, read_calls: value("syscr")? })
 }
 
 /// Its network namespace, which is also that of the agent's socket.
@@ -174,7 +203,14 @@ mod tests {
         let stat = parse_stat("7 (a) R 1 (b) T 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 991 0 0\n").unwrap();
         assert_eq!(
             stat,
-            Stat { name: "a) R 1 (b".into(), state: State::Stopped, parent: 42, threads: 3, started: 991 }
+            Stat {
+                name: "a) R 1 (b".into(),
+                state: State::Stopped,
+                parent: 42,
+                user_ticks: 0,
+                threads: 3,
+                started: 991
+            }
         );
     }
 }

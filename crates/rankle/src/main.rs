@@ -102,13 +102,15 @@ fn explain(arguments: Explain) -> Result<()> {
         }
         reports.push(report);
     }
-    if reports.is_empty() {
+    let all_read = reports.len() == arguments.paths.len();
+    if arguments.style.json && !reports.is_empty() {
+        reports = vec![rankle_diagnose::combine(reports)];
+    }
+    reports.iter().try_for_each(|report| show(report, &arguments.style, None))?;
+    if !all_read {
         std::process::exit(FAILED);
     }
-    if arguments.style.json {
-        return show(&rankle_diagnose::combine(reports), &arguments.style, None);
-    }
-    reports.iter().try_for_each(|report| show(report, &arguments.style, None))
+    Ok(())
 }
 
 fn doctor() -> Result<()> {

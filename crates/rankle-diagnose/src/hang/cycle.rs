@@ -6,7 +6,7 @@ use crate::graph::{Graph, Need, Root};
 use crate::job::Job;
 use crate::matching::{self, Match};
 use crate::thread::commonest;
-use rankle_model::{Certainty, Finding, Op};
+use rankle_model::{Certainty, Channel, Finding, Op};
 use std::collections::BTreeMap;
 
 /// Lines of evidence for the members of one cycle.
@@ -39,6 +39,10 @@ fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Cer
     }
     if waiters.iter().any(|(_, need)| need.state != Match::Unmatched) {
         certainty = certainty.min(Certainty::Likely);
+    }
+
+    if let Some(finding) = out_of_step(job, graph, &waiters, certainty) {
+        return finding;
     }
 
     // Ranks that are in the cycle only through a collective merely wait, unless they are named.
@@ -83,6 +87,10 @@ fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Cer
     if blamed.len() > SHOWN {
         draft.evidence("probe", format!("and so on, through {} ranks", blamed.len()));
     }
+    if blamed.iter().all(|&at| job.ranks[at].polls()) && !job.case.reason.is_users_measure() {
+        draft.finding.spare =
+            Some("ranks that work between polls look the same; give --stall-after to end such jobs");
+    }
     if !wrong_tag(&mut draft, job, first, need) {
         draft.next(match (one_sided, need.op) {
             (None, Op::Send(_)) => {
@@ -98,6 +106,49 @@ fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Cer
         });
     }
     draft.finish()
+}
+
+/// A message and a collective wait for each other, and the counts show which side left the path.
+fn out_of_step(
+    job: &Job,
+    graph: &Graph,
+    waiters: &[(usize, &Need)],
+    certainty: Certainty,
+) -> Option<Finding> {
+    let &(waiter, need) = waiters.first()?;
+    let (Op::Send(envelope) | Op::Receive(envelope)) = need.op else { return None };
+    let Op::Collective { name, .. } = graph.needs.get(need.on)?.first()?.op else { return None };
+    let (rank, peer) = (job.ranks[waiter].rank(), job.ranks[need.on].rank());
+    let (blamed, summary, advice) = if waiters.len() > 1 {
+        waiters.iter().all(|(_, other)| other.on == need.on).then_some(())?;
+        let ranks = job.set(waiters.iter().map(|waiter| waiter.0));
+        let summary = format!(
+            "rank {peer} went on to {name} while {} still wait to exchange messages with it",
+            ranks.named()
+        );
+        (need.on, summary, "find why that rank skips the exchange")
+    } else {
+        // It has begun its usual sends to a third rank, which is still in the collective.
+        let me = job.comms.view(envelope.comm, waiter)?;
+        let is_ahead = |channel: &Channel| {
+            let to = job
+                .comms
+                .peer(me, channel.peer)
+                .filter(|to| to.at != need.on && to.at != waiter && !to.comm.lossy);
+            to.is_some_and(|to| {
+                (1..channel.sent).contains(&job.comms.channel(to, me.comm.rank, channel.class).received)
+            })
+        };
+        me.comm.channels.iter().any(is_ahead).then_some(())?;
+        let summary = format!(
+            "rank {rank} has gone on to its next exchange without entering {name}, where the others wait for it"
+        );
+        (waiter, summary, "look for a collective under a condition that differs between ranks")
+    };
+    let mut draft = Draft::new(job, certainty, &[blamed], summary);
+    draft.evidence("probe", wait_sentence(job, graph, waiter, Some(need)));
+    draft.evidence("probe", wait_sentence(job, graph, need.on, None)).next(advice);
+    Some(draft.finish())
 }
 
 /// Points out a message that was sent and never received, if a receive waits on its sender.

@@ -30,9 +30,13 @@ pub fn findings(job: &Job, graph: &Graph, roots: &[usize], certainty: Certainty)
     let &(waiter, need) = waiters.iter().min_by_key(|(_, need)| !names_one(need))?;
     let sentence = wait_sentence(job, graph, waiter, Some(need));
 
-    // When most ranks have finished, those that wait for them all are the odd ones out.
+    // When most ranks have finished without it, those that wait for them all are the odd ones out.
     let finished = job.with_status(Status::Finalized).count() + job.with_status(Status::Exited).count();
-    if !any_vanished && !names_one(need) && 2 * finished > job.ranks.len() {
+    let (absent, members) = match need.op {
+        Op::Collective { comm, .. } => (graph.ranks_behind(need.on).len(), job.comms.members(*comm).count()),
+        _ => (finished, job.ranks.len()),
+    };
+    if !any_vanished && !names_one(need) && 2 * absent > members {
         let blamed: Vec<usize> = waiters.iter().map(|waiter| waiter.0).collect();
         let ranks = job.set(blamed.iter().copied());
         let routine = job.ranks[waiter].routine();

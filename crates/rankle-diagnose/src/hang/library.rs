@@ -95,9 +95,7 @@ pub fn finding(job: &Job, graph: &Graph, stranded: &[usize], certainty: Certaint
         .next(advice)
         .next_debugger();
     let mut finding = draft.finish();
-    if !matches!(job.case.reason, rankle_model::Reason::Stall { basis: rankle_model::Basis::Explicit, .. })
-        && manner == "looping"
-    {
+    if !job.case.reason.is_users_measure() && manner == "looping" {
         finding.spare = Some("a very large transfer looks the same; give --stall-after to end such jobs");
     }
     finding

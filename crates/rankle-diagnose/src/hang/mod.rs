@@ -91,12 +91,17 @@ fn may_be_healthy(job: &Job) -> Option<String> {
     (slow_by_nature && job.case.quiet < allowed).then(|| format!("this may take up to {}", span(allowed)))
 }
 
-/// Whether some rank has yet to finish `MPI_Init`.
+/// Whether some rank has yet to finish `MPI_Init`, or sleeps before any has communicated.
 fn is_starting(job: &Job) -> bool {
+    let threads = job.ranks.iter().filter_map(|view| view.state.mpi.as_ref()).flat_map(|mpi| &mpi.threads);
+    let fresh = job.is_probed() && threads.into_iter().all(|thread| thread.completed == 0);
     let mut live = job.ranks.iter().filter(|view| view.status != Status::Exited);
     live.any(|view| match view.state.phase {
         Phase::Loaded | Phase::Initializing => true,
         Phase::Script => view.lead().is_some_and(|lead| lead.doing == Doing::Sleeping),
+        Phase::Running if fresh && view.status == Status::Outside => {
+            view.lead().is_some_and(|lead| lead.doing == Doing::Sleeping)
+        }
         _ => view.routine().starts_with("MPI_Init"),
     })
 }
@@ -106,7 +111,15 @@ fn suspect(job: &Job, graph: &Graph) -> Vec<Finding> {
     let samples =
         job.ranks.iter().filter_map(|view| Some(view.lead()?.thread.samples.len())).max().unwrap_or(0);
     let overdue = !matches!(job.case.reason, Reason::Stall { threshold, .. } if job.case.quiet < threshold);
+    // Without the probe, polls that succeed look like polls in vain.
+    let restless = |at: usize| {
+        job.ranks[at].waits.is_empty() && job.ranks[at].lead().is_some_and(|lead| lead.thread.advanced)
+    };
+    let waiting = || job.with_status(Status::Waiting);
+    let may_move = 2 * waiting().filter(|&at| restless(at)).count() > waiting().count()
+        || job.snapshots.iter().any(|snapshot| snapshot.trickle);
     let sure = overdue
+        && !may_move
         && samples > 1
         && job.case.silent.is_empty()
         && job.ranks.iter().any(|view| view.has_stacks());

@@ -3,7 +3,7 @@
 use crate::draft::{Draft, others_wait, shell_word};
 use crate::job::{Job, RankView};
 use crate::thread::{Doing, ThreadView};
-use rankle_model::{Basis, Certainty, Finding, Phase, RankSet, Reason, State, Target, span};
+use rankle_model::{Certainty, Finding, Phase, RankSet, Reason, State, Target, span};
 use std::collections::BTreeMap;
 
 /// One finding for each set of ranks that do the same thing in the same function.
@@ -97,10 +97,7 @@ fn finding(job: &Job, blamed: &[usize], certainty: Certainty) -> Finding {
     }
 
     // Work that takes longer than ever before looks the same, so only the user can say it is hung.
-    let asked = matches!(
-        job.case.reason,
-        Reason::Stall { basis: Basis::Explicit, .. } | Reason::Stall { pattern: true, .. }
-    );
+    let asked = job.case.reason.is_users_measure();
     let self_evident =
         doing(view) == Doing::Stopped || view.lead().is_some_and(|lead| lead.mutex_owner().is_some());
     let on_pipe = matches!(doing(view), Doing::Blocked(Some(s)) if matches!(s.target, Some(Target::File { regular: false, .. })));

@@ -81,14 +81,7 @@ impl Task {
         let text = read(&self.path("stat"), 1024).ok()?;
         let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
         let mut fields = rest.split(' ');
-        let state = match fields.next()? {
-            "R" => State::Running,
-            "D" => State::Uninterruptible,
-            "T" => State::Stopped,
-            "t" => State::Traced,
-            "Z" | "X" => State::Exited,
-            _ => State::Sleeping,
-        };
+        let state = State::from_letter(fields.next()?);
         let user_ticks = fields.nth(10)?.parse().ok()?;
         let kernel_ticks = fields.next()?.parse().ok()?;
         Some(Stat { name: name.to_owned(), state, user_ticks, kernel_ticks })

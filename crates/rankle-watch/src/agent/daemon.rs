@@ -5,7 +5,7 @@ use crate::session::{self, Session};
 use crate::{Render, launchers, procfs};
 use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_setaffinity};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, setsid};
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
@@ -34,10 +34,12 @@ pub fn serve(render: Render) -> Result<()> {
     let session: Session =
         serde_json::from_str(&std::env::var(session::VARIABLE).context("`rankle run` starts the agent")?)?;
     let _ = setsid();
-    // A scheduler sends the job's signals to every process of the step.
-    let mut blocked = SigSet::all();
-    blocked.remove(Signal::SIGTERM);
-    blocked.thread_set_mask()?;
+    // A scheduler sends the job's signals to every process of the step. This one ends with the ranks.
+    SigSet::all().thread_set_mask()?;
+    if session.folder.whole().exists() {
+        // The run is over, and this is the doing of a daemon that it left behind.
+        return Ok(());
+    }
     // It has inherited one rank's core, where it would compete with that rank alone.
     let mut everywhere = CpuSet::new();
     (0..CpuSet::count()).try_for_each(|cpu| everywhere.set(cpu))?;

@@ -2,7 +2,7 @@
 
 use crate::launchers::{is_launcher, is_wrapper};
 use crate::memory::Memory;
-use crate::procfs::{self, Family, Process};
+use crate::procfs::{self, Family, Io, Process};
 use crate::run::witness;
 use rankle_model::{Phase, Rank, RankState, Seconds, State};
 
@@ -43,7 +43,7 @@ pub struct Member {
     polling: bool,
     phase: Phase,
     mix: Vec<u8>,
-    bytes: u64,
+    io: Io,
 }
 
 impl Member {
@@ -60,7 +60,7 @@ impl Member {
             polling: false,
             phase: Phase::Unknown,
             mix: vec![0; rankle_shm::ROUTINES.len()],
-            bytes: 0,
+            io: Io::default(),
         }
     }
 
@@ -72,7 +72,7 @@ impl Member {
             *self = Member {
                 program: Some(process),
                 memory,
-                bytes: self.bytes,
+                io: self.io,
                 ..Member::new(self.launched_as, self.root)
             };
         }
@@ -98,12 +98,15 @@ impl Member {
     pub fn beat(&mut self, seconds: Seconds) -> Beat {
         let Some(memory) = &self.memory else { return Beat::default() };
         let mut now = Counts { completed: memory.head().missed.get(), ..Counts::default() };
-        let mut inside = false;
+        let (mut inside, mut last_polled) = (false, false);
         for thread in memory.threads() {
             now.calls = now.calls.wrapping_add(thread.calls.get());
             now.polls = now.polls.wrapping_add(thread.polls.get());
             now.completed = now.completed.wrapping_add(thread.completed.get());
             inside |= thread.inside.get() != 0;
+            last_polled |= rankle_shm::ROUTINES
+                .get(thread.routine.get() as usize)
+                .is_some_and(|routine| routine.shape.is_poll());
         }
         let (before, phase) = (std::mem::replace(&mut self.counts, now), memory.phase());
         let (called, polled) = (now.calls != before.calls, now.polls != before.polls);
@@ -114,7 +117,7 @@ impl Member {
         Beat {
             completed: now.completed.wrapping_sub(before.completed),
             stirred,
-            in_mpi: inside || polled && !called,
+            in_mpi: inside || polled && last_polled,
         }
     }
 
@@ -130,8 +133,8 @@ impl Member {
         }
     }
 
-    /// Reads `/proc`, and returns by how many bytes its processes' I/O has moved.
-    pub fn look(&mut self, family: &Family) -> u64 {
+    /// Reads `/proc`, and returns its processes' I/O since the last look.
+    pub fn look(&mut self, family: &Family) -> Io {
         let root = self.root.stat();
         let program =
             self.program.and_then(|program| if program == self.root { root.clone() } else { program.stat() });
@@ -142,7 +145,7 @@ impl Member {
         let ended_early = self.memory.is_some() && self.phase() != Phase::Finalized;
         self.state = program.as_ref().or(root.as_ref().filter(|_| !ended_early)).map(|stat| stat.state);
         if self.state.is_none() {
-            return 0;
+            return Io::default();
         }
         let tree =
             family.tree(if root.is_some() { self.root.pid } else { self.program.unwrap_or(self.root).pid });
@@ -150,8 +153,11 @@ impl Member {
             procfs::stat(*pid).is_some_and(|stat| is_launcher(&stat.name) || stat.name == "rankle")
         };
         self.launches = self.memory.is_none() && tree.iter().any(launcher);
-        let bytes = tree.iter().filter_map(|&pid| procfs::io_bytes(pid)).fold(0, u64::wrapping_add);
-        std::mem::replace(&mut self.bytes, bytes).abs_diff(bytes)
+        let io = tree
+            .iter()
+            .filter_map(|&pid| procfs::io(pid))
+            .fold(Io::default(), |sum, io| sum.combine(io, u64::wrapping_add));
+        std::mem::replace(&mut self.io, io).combine(io, u64::abs_diff)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -192,12 +198,18 @@ impl Member {
             }
             _ => None,
         };
+        let pid = self.program.unwrap_or(self.root).pid;
+        let mut mpi = self.memory.as_ref().filter(|_| unprobed.is_none()).and_then(Memory::read);
+        for thread in mpi.iter_mut().flat_map(|mpi| &mut mpi.threads) {
+            let polling = thread.call.as_ref().is_some_and(|call| call.polling);
+            thread.user_time = polling.then(|| procfs::user_time(pid, thread.tid)).flatten();
+        }
         RankState {
             rank: self.rank(),
-            pid: self.program.unwrap_or(self.root).pid,
+            pid,
             state: Some(self.state.unwrap_or(State::Exited)),
             phase: self.phase(),
-            mpi: self.memory.as_ref().filter(|_| unprobed.is_none()).and_then(Memory::read),
+            mpi,
             unprobed: unprobed.map(str::to_owned),
             processes: Vec::new(),
         }

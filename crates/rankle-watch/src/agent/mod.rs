@@ -37,6 +37,7 @@ const PLAN: Plan = Plan { samples: 12, interval: Duration::from_millis(60) };
 struct Client {
     link: Link,
     supervises: bool,
+    scans: bool,
 }
 
 struct Agent {
@@ -58,6 +59,8 @@ struct Agent {
     /// The count of matching lines, and the last line with its time, until they have been sent.
     output: Option<(u64, Option<String>, Instant)>,
     output_sent: Option<Instant>,
+    /// Some output cannot be scanned, and the coordinator has yet to hear of it.
+    blind: bool,
     searches: u32,
 }
 
@@ -83,6 +86,7 @@ pub fn watch(listener: Listener, session: Session, render: Render) {
         sent: HashMap::new(),
         output: None,
         output_sent: None,
+        blind: false,
         searches: 0,
     };
     let mut last_round = began;
@@ -123,7 +127,7 @@ impl Agent {
         if ready.pop() == Some(true) {
             let error = loop {
                 match listener.accept() {
-                    Ok(link) => self.clients.push(Client { link, supervises: false }),
+                    Ok(link) => self.clients.push(Client { link, supervises: false, scans: false }),
                     Err(error) => break error,
                 }
             };
@@ -143,7 +147,12 @@ impl Agent {
         loop {
             match client.link.receive() {
                 Received::Nothing => return Some(client),
-                Received::Closed => return None,
+                Received::Closed => {
+                    self.blind |= client.scans;
+                    return None;
+                }
+                Received::Message(Message::Scanning(scans), _) => client.scans = scans,
+                Received::Message(Message::Blind, _) => self.blind = true,
                 Received::Hello(greeting, memory) => {
                     self.greeted = true;
                     let memory = memory.and_then(|memory| Memory::shared(memory.into()));
@@ -217,12 +226,21 @@ impl Agent {
             let over = self.job_over || !step.members.values().any(|member| member.is_alive());
             if over {
                 step.look();
+                // Ranks on other nodes may yet wait for these.
+                if step.size() as usize > step.members.len()
+                    && step.members.values().any(|member| member.world().is_some())
+                {
+                    self.outlet.send(&self.session, Entry::Departed { step: id, snapshot: step.snapshot(0) });
+                }
             }
             self.pulse(id, over);
             if over {
                 self.roster.steps.remove(&id);
                 self.sent.remove(&id);
             }
+        }
+        if std::mem::take(&mut self.blind) && !self.job_over {
+            self.outlet.send(&self.session, Entry::Blind);
         }
         let due =
             self.outlet.is_local() || self.output_sent.is_none_or(|at| at.elapsed() >= self.session.period());

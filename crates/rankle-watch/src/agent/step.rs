@@ -1,7 +1,7 @@
 //! The ranks that one launch has on this node, and how they are getting on.
 
 use super::member::Member;
-use crate::procfs::{Family, Process};
+use crate::procfs::{Family, Io, Process};
 use crate::session::{self, Policy};
 use rankle_diagnose::pace::{Interval, Pace};
 use rankle_diagnose::rhythm::{self, Rhythm};
@@ -32,6 +32,9 @@ pub struct Step {
     since_look: Seconds,
     since_knot_check: Seconds,
     knot: bool,
+    /// The time since any progress other than small reads.
+    since_work: Seconds,
+    trickle: bool,
 }
 
 impl Step {
@@ -47,6 +50,8 @@ impl Step {
             since_look: 0.0,
             since_knot_check: 0.0,
             knot: false,
+            since_work: 0.0,
+            trickle: false,
         }
     }
 
@@ -91,6 +96,10 @@ impl Step {
             starting |= matches!(member.phase(), Phase::Loaded | Phase::Initializing);
             *outside = (member.rank(), outside.1 + if beat.in_mpi { 0.0 } else { seconds });
         }
+        if completed > 0 || stirred {
+            (self.since_work, self.trickle) = (0.0, false);
+        }
+        self.since_work += seconds;
         self.operations += completed;
         self.interval.operations += completed;
         if completed > 0 && !starting && !self.is_suspended() {
@@ -124,8 +133,20 @@ impl Step {
     pub fn look(&mut self) {
         self.since_look = 0.0;
         let (family, alive, suspended) = (Family::now(), self.live().count(), self.is_suspended());
-        let bytes: u64 = self.members.values_mut().map(|member| member.look(&family)).sum();
+        let looks: Vec<Io> = self.members.values_mut().map(|member| member.look(&family)).collect();
+        let mut bytes = looks.iter().map(|io| io.bytes()).fold(0, u64::saturating_add);
         self.interval.bytes += bytes;
+        // Small reads may be a slow input, but they may not hide for ever that other ranks wait.
+        let threshold = rhythm::threshold(self.policy.stall_after, self.rhythm.longest_gap()).0;
+        if !looks.iter().all(|io| io.is_trickle()) {
+            self.since_work = 0.0;
+            self.trickle = false;
+        } else if bytes > 0
+            && self.since_work > rhythm::patience(threshold)
+            && self.live().any(|member| member.blocked_for > threshold)
+        {
+            (self.trickle, bytes) = (true, 0);
+        }
         // An MPI job's rhythm is in its messages, and start-up reads files in any job.
         if bytes > 0 && self.members.values().all(|member| member.phase() == Phase::Unknown) && !suspended {
             self.rhythm.beat();
@@ -164,6 +185,7 @@ impl Step {
             quiet: self.rhythm.quiet(),
             ranks: self.members.values().map(|member| member.describe(size)).collect(),
             crawl: self.pace.crawl(),
+            trickle: self.trickle,
             ..Snapshot::default()
         }
     }

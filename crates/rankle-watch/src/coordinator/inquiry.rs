@@ -56,6 +56,10 @@ impl Inquiry {
         self.examination.case.round - !self.in_second_round as u32
     }
 
+    pub fn involves(&self, host: &str) -> bool {
+        self.awaited.contains_key(host) || self.answered.contains_key(host)
+    }
+
     pub fn answer(&mut self, snapshot: Snapshot) {
         let Some((host, ranks)) = self.awaited.remove_entry(&snapshot.host) else { return };
         if self.in_second_round {

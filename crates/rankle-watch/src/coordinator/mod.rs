@@ -11,7 +11,7 @@ use crate::journal::Journal;
 use crate::session::{self, Session};
 use nodes::Nodes;
 use rankle_diagnose::rhythm::Rhythm;
-use rankle_model::{LastOutput, Report, span};
+use rankle_model::{LastOutput, RankSet, Report, span};
 use rankle_record::{Entry, Order, Step};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -138,7 +138,7 @@ impl Coordinator {
         let path = self.setting.session.folder.path.display().to_string();
         self.say(format!(
             "warning: cannot write the record in {path}: {error}; the job runs on, and this node is still watched. \
-             Set RANKLE_DIR or --out to a folder with room"
+             Set RANKLE_DIR or --out to a writable folder with room"
         ));
     }
 
@@ -178,6 +178,16 @@ impl Coordinator {
                 if let Some(watch) = self.watches.values_mut().find(|watch| watch.expects(snapshot.round)) {
                     watch.snapshot(snapshot);
                 }
+            }
+            Entry::Departed { step, snapshot } => {
+                self.watches.entry(step).or_insert_with(|| Watch::new(step)).departed(snapshot);
+            }
+            Entry::Blind if std::mem::take(&mut self.setting.session.pattern) => {
+                // What the user meant by a stall can no longer be told.
+                self.setting.session.policy.kill = None;
+                let note = "warning: --progress has lost sight of the output; other signs of progress count from now on, and the job will not be ended";
+                self.journal.write(Entry::Note(note.to_owned()));
+                self.say(note.to_owned());
             }
             Entry::Output { matches, last_line, ago } => {
                 if matches > 0 {
@@ -257,6 +267,16 @@ impl Coordinator {
                 break;
             }
             std::thread::sleep(Duration::from_millis(50));
+        }
+        let left: RankSet = self.watches.values().flat_map(Watch::live_ranks).collect();
+        if ending.exit_code.is_none() && ending.failed && !ending.signalled && !left.is_empty() {
+            let note = format!(
+                "the ranks on rank 0's node have ended, so {} on other nodes can no longer be watched",
+                left.named()
+            );
+            self.journal.write(Entry::Note(note.clone()));
+            self.say(note);
+            self.reported = true;
         }
         for watch in std::mem::take(&mut self.watches).into_values() {
             watch.finish(ending).into_iter().for_each(|action| self.act(action));

@@ -7,7 +7,7 @@ use crate::session::Session;
 use rankle_diagnose::Detail;
 use rankle_diagnose::rhythm::{self, Rhythm};
 use rankle_model::{
-    Basis, Certainty, Examination, LastOutput, RankSet, Reason, Report, Seconds, Snapshot, span,
+    Basis, Certainty, Examination, LastOutput, Rank, RankSet, Reason, Report, Seconds, Snapshot, span,
 };
 use rankle_record::{Entry, Order, Pulse, Step};
 use std::collections::BTreeMap;
@@ -42,6 +42,8 @@ struct Node {
 pub struct Watch {
     step: Step,
     nodes: BTreeMap<String, Node>,
+    /// The last snapshot of each node whose ranks have all exited, and when it came.
+    departed: BTreeMap<String, (Snapshot, Instant)>,
     /// Since when the step has been running: its start, or the end of a suspension.
     running_since: Instant,
     inquiry: Option<Inquiry>,
@@ -67,6 +69,7 @@ impl Watch {
         Watch {
             step,
             nodes: BTreeMap::new(),
+            departed: BTreeMap::new(),
             running_since: Instant::now(),
             inquiry: None,
             hang: None,
@@ -83,7 +86,20 @@ impl Watch {
         }
     }
 
+    pub fn departed(&mut self, snapshot: Snapshot) {
+        self.departed.insert(snapshot.host.clone(), (snapshot, Instant::now()));
+    }
+
+    pub fn live_ranks(&self) -> impl Iterator<Item = Rank> + '_ {
+        self.live().flat_map(|node| node.pulse.ranks.iter())
+    }
+
     pub fn pulse(&mut self, pulse: Pulse, local: bool) {
+        if !pulse.ranks.is_empty() {
+            self.departed.remove(&pulse.host);
+        } else if self.inquiry.as_ref().is_some_and(|inquiry| inquiry.involves(&pulse.host)) {
+            self.inquiry = None;
+        }
         if self.nodes.get(&pulse.host).is_none_or(|node| local || !node.local) {
             self.nodes.insert(pulse.host.clone(), Node { pulse, heard: Instant::now(), local });
         }
@@ -165,7 +181,10 @@ impl Watch {
         }
         self.review(context);
         if self.live().next().is_none() {
-            return self.hang.is_some() || self.held.is_some();
+            // One node's end may be heard of before the others' beginning.
+            let recent =
+                self.departed.values().any(|(_, at)| at.elapsed() < Watch::patience(context.session));
+            return self.hang.is_some() || self.held.is_some() || recent;
         }
         match self.inquiry.as_mut().map(|inquiry| inquiry.advance(Watch::patience(context.session))) {
             None => self.consider(context),
@@ -217,7 +236,8 @@ impl Watch {
                 && self.counts().operations > 0
         };
         // One node's agent sees a deadlock by itself; across nodes it takes all the probes.
-        let spread = self.live().count() > 1 && self.live().all(|node| node.pulse.all_blocked);
+        let spread =
+            self.live().count() + self.departed.len() > 1 && self.live().all(|node| node.pulse.all_blocked);
         let reason = if stalled {
             Reason::Stall { threshold, basis, pattern: context.session.pattern }
         } else if (spread || self.live().any(|node| node.pulse.knot)) && self.after_deadlock.is_over() {
@@ -234,6 +254,11 @@ impl Watch {
     }
 
     fn conclude(&mut self, mut examination: Examination, context: &mut Context) {
+        let round = examination.case.round;
+        for (last, _) in self.departed.values() {
+            examination.first.push(Snapshot { round: round - 1, ..last.clone() });
+            examination.second.push(Snapshot { round, ..last.clone() });
+        }
         let case = &mut examination.case;
         case.quiet = self.quiet(context).unwrap_or(0.0);
         case.size = self.nodes.values().map(|node| node.pulse.size).max().unwrap_or(0);
@@ -268,8 +293,8 @@ impl Watch {
                 self.crawl = Some(standing);
                 context.actions.extend(self.publish(examination, report));
             }
-            (_, Some(finding)) => {
-                let spare = finding.spare;
+            (_, Some(_)) => {
+                let spare = report.findings.iter().find_map(|finding| finding.spare);
                 (self.hang, self.held) = (Some(standing), None);
                 context.actions.extend(self.publish(examination, report));
                 self.end_job(spare, context);
@@ -277,14 +302,17 @@ impl Watch {
         }
     }
 
-    /// Other nodes have recorded their snapshots themselves. This node's are kept only now.
+    /// Nodes that were asked have recorded their answers. The other snapshots are kept only now.
     fn publish(&self, examination: Examination, report: Report) -> Vec<Action> {
         let Examination { case, first, second, .. } = examination;
-        let is_local = |snapshot: &Snapshot| self.nodes.get(&snapshot.host).is_some_and(|node| node.local);
+        let unrecorded = |snapshot: &Snapshot| {
+            self.departed.contains_key(&snapshot.host)
+                || self.nodes.get(&snapshot.host).is_some_and(|node| node.local)
+        };
         let entries = first
             .into_iter()
             .chain(second)
-            .filter(is_local)
+            .filter(unrecorded)
             .map(Entry::Snapshot)
             .chain([Entry::Examined(case)]);
         entries.map(Action::Record).chain([Action::Report(Box::new(report))]).collect()

@@ -9,7 +9,8 @@ use std::time::Instant;
 const LONGEST: usize = 8192;
 /// Characters of the last line that a report quotes.
 const QUOTED: usize = 100;
-const SECRET_NAME: &str = "token|secret|passw|passphrase|credential|authorization|bearer|cookie|key";
+/// As a word of its own, or as the end of a name such as `API_KEY`.
+const SECRET_NAME: &str = r"(?i-u:(?:^|[^a-z])(?:(?:api|access|auth|private|secret)?(?:token|key)|secrets?|pass(?:word|wd|phrase)?|pwd?|credentials?|auth|authorization|bearer|cookie))";
 
 pub struct Lines {
     pattern: Option<Regex>,
@@ -59,6 +60,12 @@ impl Lines {
         }
     }
 
+    pub fn tell(&self, message: &Message) {
+        if let Some(link) = &self.link {
+            let _ = link.send(message, None);
+        }
+    }
+
     /// Forgets the unfinished line, after some output was skipped.
     pub fn skip(&mut self) {
         self.partial.clear();
@@ -87,14 +94,15 @@ impl Lines {
 fn quotable(line: &str, environment: impl Iterator<Item = (String, String)>) -> String {
     static PATTERNS: LazyLock<[regex::Regex; 3]> = LazyLock::new(|| {
         // From a secret's name on; credentials in a URL; a long word of mixed letters and digits.
-        let hidden =
-            format!(r"((?i-u:{SECRET_NAME})[A-Za-z_-]*)[^A-Za-z_-].*|(://)[^/@ ]*@|[A-Za-z0-9+_=-]{{28,}}");
-        [hidden, format!("(?i-u:{SECRET_NAME})"), r"\x1b\[[0-9;?]*[A-Za-z]".to_owned()]
+        let hidden = format!(r"({SECRET_NAME})[^A-Za-z].*|(://)[^/@ ]*@|[A-Za-z0-9+]{{20,}}");
+        [hidden, format!("{SECRET_NAME}(?:$|[^A-Za-z])"), r"\x1b\[[0-9;?]*[A-Za-z]".to_owned()]
             .map(|pattern| regex::Regex::new(&pattern).expect("the pattern is valid"))
     });
     let [hidden, secret_name, colour] = &*PATTERNS;
     let mut line = colour.replace_all(line.trim(), "").into_owned();
-    for (_, value) in environment.filter(|(name, value)| value.len() >= 6 && secret_name.is_match(name)) {
+    for (_, value) in
+        environment.filter(|(name, value)| value.len() >= 6 && name != "PWD" && secret_name.is_match(name))
+    {
         line = line.replace(&value, "[hidden]");
     }
     let line = hidden.replace_all(&line, |found: &regex::Captures| match (found.get(1), found.get(2)) {
@@ -116,12 +124,18 @@ mod tests {
 
     #[test]
     fn secrets_are_not_quoted() {
-        let quote = |line| quotable(line, [("API_TOKEN".to_owned(), "hunter22".to_owned())].into_iter());
+        let quote = |line| quotable(line, [("DB_PASS".to_owned(), "hunter22".to_owned())].into_iter());
         assert_eq!(quote("\x1b[1mstep 1480 t=0.2871\x1b[0m"), "step 1480 t=0.2871");
         assert_eq!(quote("using Password: abc def"), "using Password [hidden]");
         assert_eq!(quote("GET https://ann:pw@host/x"), "GET https://[hidden]@host/x");
         assert_eq!(quote("logged in with hunter22"), "logged in with [hidden]");
-        assert_eq!(quote("got ghx_0123456789abcdefghijABCDEFGHIJ"), "got [hidden]");
+        assert_eq!(quote("got ghx_0123456789abcdefghijABCDEFGHIJ"), "got ghx_[hidden]");
+        assert_eq!(quote("id AKIAIOSFODNN7EXAMPLE"), "id [hidden]");
+        assert_eq!(quote("Auth: Basic dXNl"), "Auth [hidden]");
+        assert_eq!(quote("API_KEY=1"), "API_KEY [hidden]");
+        for harmless in ["tokens/s: 1234 loss 0.3", "monkey patch 5 of 9", "tests passed: 4"] {
+            assert_eq!(quote(harmless), harmless);
+        }
     }
 
     #[test]

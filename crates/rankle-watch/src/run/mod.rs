@@ -2,6 +2,7 @@
 //! passes on its signals and exit code.
 
 mod command;
+mod faults;
 mod lines;
 mod output;
 pub mod relay;
@@ -51,11 +52,13 @@ pub fn run(options: Options, render: Render) -> i32 {
         NOT_STARTED
     };
     let inheritance = Inheritance::take();
-    let mut command = Command::new(&options.command[0]);
-    command.args(&options.command[1..]);
+    let plain = |tracer: Option<u32>| {
+        let mut command = Command::new(&options.command[0]);
+        inheritance.pass_to(command.args(&options.command[1..]), tracer);
+        command
+    };
     if std::env::var_os("RANKLE_DISABLE").is_some_and(|value| !value.is_empty() && value != "0") {
-        inheritance.pass_to(&mut command, None);
-        return not_started(command.exec());
+        return not_started(plain(None).exec());
     }
 
     let program =
@@ -63,44 +66,54 @@ pub fn run(options: Options, render: Render) -> i32 {
     let role = Role::new(&options, &program);
     // With many ranks, one speaks for all.
     let warn = |note: String| role.leads.then(|| say(format!("warning: {note}")));
+    let unwatched = |error: anyhow::Error| {
+        warn(format!("the job runs unwatched: {error:#}; `rankle doctor` may say more"));
+        not_started(plain(None).exec())
+    };
     let (listener, link) = match role.reach_agent() {
         Ok(reached) => reached,
-        Err(error) => {
-            warn(format!("the job runs unwatched: {error:#}; `rankle doctor` may say more"));
-            inheritance.pass_to(&mut command, None);
-            return not_started(command.exec());
-        }
+        Err(error) => return unwatched(error),
     };
+    let mut command = plain(listener.is_none().then_some(link.peer));
     if options.probe
         && let Err(error) = add_probe(&mut command, &role.session)
     {
         warn(format!("running without the probe: {error:#}"));
     }
-    inheritance.pass_to(&mut command, listener.is_none().then_some(link.peer));
+
     let streams = output::Streams::prepare(&mut command, options.progress.as_ref(), &role.session.socket);
-    if let Some(error) = &streams.failure {
-        warn(format!("--progress cannot see the output: {error}"));
-    }
     let supervisor = match Supervisor::start(command, link, options.policy.kill) {
         Ok(supervisor) => supervisor,
+        // At a limit on processes, descriptors or memory, the command may fit where it and rankle do not.
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+            ) =>
+        {
+            streams.drain();
+            return unwatched(error.into());
+        }
         Err(error) => return not_started(error),
     };
+    faults::contain(supervisor.child());
 
     let started = Message::Started { pid: supervisor.child(), program, whole_job: listener.is_some() };
     let _ = supervisor.link().send(&started, role.leads.then(std::io::stderr).as_ref().map(AsFd::as_fd));
     if let Some(listener) = listener {
         let session = role.session.clone();
-        if let Err(error) = std::thread::Builder::new()
-            .name("agent".into())
-            .spawn(move || agent::watch(listener, session, render))
-        {
+        if let Err(error) = std::thread::Builder::new().name("agent".into()).spawn(move || {
+            faults::accept();
+            agent::watch(listener, session, render)
+        }) {
             warn(format!("the job runs unwatched: {error}"));
         }
     }
-    if role.leads || options.progress.is_some() {
-        streams.follow_files(options.progress.clone(), &role.session);
+    let follows = role.leads || options.progress.is_some();
+    if streams.blind | (follows && streams.follow_files(options.progress.clone(), &role.session).is_err()) {
+        let _ = supervisor.link().send(&Message::Blind, None);
     }
-    supervisor.wait(|| streams.drain())
+    supervisor.wait(role.is_rank, || streams.drain())
 }
 
 /// What this `rankle run` is to the job.

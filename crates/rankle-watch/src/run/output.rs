@@ -3,6 +3,7 @@
 
 use super::lines::Lines;
 use super::relay;
+use crate::link::Message;
 use crate::session::Session;
 use regex::bytes::Regex;
 use std::fs::{self, File};
@@ -23,7 +24,8 @@ pub struct Streams {
     /// Each with its length before the command began.
     files: Vec<(i32, u64)>,
     relays: Vec<Child>,
-    pub failure: Option<io::Error>,
+    /// Some stream could not be relayed.
+    pub blind: bool,
 }
 
 impl Streams {
@@ -37,7 +39,7 @@ impl Streams {
             match (status, pattern) {
                 (Some(status), _) if status.is_file() => streams.files.push((descriptor, status.len())),
                 (Some(_), Some(pattern)) => {
-                    streams.failure = streams.relay(command, descriptor, same, pattern, socket).err()
+                    streams.blind |= streams.relay(command, descriptor, same, pattern, socket).is_err()
                 }
                 _ => {}
             }
@@ -69,34 +71,25 @@ impl Streams {
         Ok(())
     }
 
-    pub fn follow_files(&self, pattern: Option<Regex>, session: &Session) {
+    pub fn follow_files(&self, pattern: Option<Regex>, session: &Session) -> io::Result<()> {
         let (most, period) = match pattern {
             Some(_) => (MOST_FOR_PATTERN, (session.period() / 5).min(Duration::from_secs(1))),
             None => (MOST_FOR_LAST_LINE, session.period() / 3),
         };
         for &(descriptor, mut offset) in &self.files {
-            let (pattern, socket) = (pattern.clone(), session.socket.clone());
-            let _ = std::thread::Builder::new().name("output".into()).spawn(move || -> io::Result<()> {
-                let file = File::open(format!("/proc/self/fd/{descriptor}"))?;
-                let mut lines = Lines::new(pattern, &socket);
-                let mut buffer = vec![0; 64 << 10];
+            let file = File::open(format!("/proc/self/fd/{descriptor}"))?;
+            let mut lines = Lines::new(pattern.clone(), &session.socket);
+            std::thread::Builder::new().name("output".into()).spawn(move || {
                 loop {
                     std::thread::sleep(period);
-                    let length = file.metadata()?.len();
-                    if length < offset || length - offset > most {
-                        offset = length.saturating_sub(most);
-                        lines.skip();
-                    }
-                    while offset < length
-                        && let count @ 1.. = file.read_at(&mut buffer, offset)?
-                    {
-                        lines.feed(&buffer[..count]);
-                        offset += count as u64;
+                    if read_on(&file, &mut offset, most, &mut lines).is_err() {
+                        return lines.tell(&Message::Blind);
                     }
                     lines.report();
                 }
-            });
+            })?;
         }
+        Ok(())
     }
 
     /// Lets the relays pass on the last of the output before rankle's exit is seen.
@@ -108,4 +101,20 @@ impl Streams {
             }
         }
     }
+}
+
+fn read_on(file: &File, offset: &mut u64, most: u64, lines: &mut Lines) -> io::Result<()> {
+    let length = file.metadata()?.len();
+    if length < *offset || length - *offset > most {
+        *offset = length.saturating_sub(most);
+        lines.skip();
+    }
+    let mut buffer = [0; 16 << 10];
+    while *offset < length
+        && let count @ 1.. = file.read_at(&mut buffer, *offset)?
+    {
+        lines.feed(&buffer[..count]);
+        *offset += count as u64;
+    }
+    Ok(())
 }

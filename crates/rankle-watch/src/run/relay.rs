@@ -3,6 +3,7 @@
 //! It needs nothing else of rankle to be alive, and should it be killed, `cat` takes its place.
 
 use super::lines::Lines;
+use crate::link::Message;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
 use regex::bytes::Regex;
@@ -24,10 +25,12 @@ pub fn start(destination: OwnedFd, pattern: &Regex, socket: &str) -> io::Result<
         io::pipe().map(|(r, w)| (r.into(), w.into()))?
     };
     let mut command = Command::new("/bin/sh");
+    // Not as arguments, or `pkill -f rankle` would take the shell along with the relay.
+    command.args(["-c", r#""$RELAY" relay -- "$RELAY_SOCKET" "$RELAY_PATTERN" || exec cat"#]);
     command
-        .args(["-c", r#""$0" relay -- "$1" "$2" || exec cat"#])
-        .arg(std::env::current_exe()?)
-        .args([socket, pattern.as_str()]);
+        .env("RELAY", std::env::current_exe()?)
+        .env("RELAY_SOCKET", socket)
+        .env("RELAY_PATTERN", pattern.as_str());
     // SAFETY: the closure makes only system calls, which is safe between fork and exec.
     unsafe {
         command.pre_exec(|| {
@@ -74,8 +77,15 @@ fn copy_size(from: &impl AsRawFd, to: &impl AsRawFd) {
 
 /// The relay's own life. It ends with its input, or with its output, which the job then notices.
 pub fn relay(socket: &str, pattern: Regex) {
-    let (input, output) = (io::stdin(), io::stdout());
     let mut lines = Lines::new(Some(pattern), socket);
+    lines.tell(&Message::Scanning(true));
+    copy(&mut lines);
+    lines.report();
+    lines.tell(&Message::Scanning(false));
+}
+
+fn copy(lines: &mut Lines) {
+    let (input, output) = (io::stdin(), io::stdout());
     let mut buffer = vec![0; 64 << 10];
     let mut reported = Instant::now();
     loop {

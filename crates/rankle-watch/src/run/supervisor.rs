@@ -33,6 +33,8 @@ pub struct Supervisor {
     /// When the job was sent the signal of `--on-hang kill`, and its processes at that time.
     killed: Option<(Instant, Vec<Process>)>,
     signalled: bool,
+    /// Ctrl-C was typed.
+    interrupted: bool,
     /// The terminal has asked the job to stop.
     stopping: bool,
 }
@@ -47,7 +49,7 @@ impl Supervisor {
             libc::sigpending(&mut missed);
             SigSet::from_sigset_t_unchecked(missed)
         };
-        // It is reaped in `exit_code`.
+        // It is reaped in `exit`.
         #[allow(clippy::zombie_processes)]
         let child = command.spawn()?.id();
         Ok(Supervisor {
@@ -60,6 +62,7 @@ impl Supervisor {
             kill,
             killed: None,
             signalled: false,
+            interrupted: false,
             stopping: false,
         })
     }
@@ -73,9 +76,9 @@ impl Supervisor {
     }
 
     /// Returns the exit code for `rankle run`. `drain` runs once the command has exited.
-    pub fn wait(mut self, drain: impl FnOnce()) -> i32 {
+    pub fn wait(mut self, is_rank: bool, drain: impl FnOnce()) -> i32 {
         let mut escalations = [libc::SIGTERM, libc::SIGKILL].into_iter().zip(1..).peekable();
-        let code = loop {
+        let (code, fatal) = loop {
             let link = self.linked.then(|| self.link.as_fd());
             let mut sources: Vec<PollFd> = [self.signals.as_fd()]
                 .into_iter()
@@ -88,12 +91,17 @@ impl Supervisor {
             );
             self.hear();
             while let Ok(Some(info)) = self.signals.read_signal() {
-                if info.ssi_signo != libc::SIGCHLD as u32 && info.ssi_pid != std::process::id() {
+                if info.ssi_signo == libc::SIGCHLD as u32 {
+                    // An editor that sees Ctrl-Z as a key stops only itself.
+                    self.stopping |= info.ssi_code == libc::CLD_STOPPED && info.ssi_status == libc::SIGTSTP;
+                } else if info.ssi_pid != std::process::id() {
+                    self.interrupted |=
+                        (info.ssi_signo as i32, info.ssi_code) == (libc::SIGINT, libc::SI_KERNEL);
                     self.forward(info.ssi_signo as i32, info.ssi_code == libc::SI_KERNEL);
                 }
             }
-            if let Some(code) = self.exit_code() {
-                break code;
+            if let Some(exit) = self.exit() {
+                break exit;
             }
             if self.stopping && procfs::stat(self.child).is_some_and(|stat| stat.state == State::Stopped) {
                 // The shell takes the terminal back only when its own child stops.
@@ -115,6 +123,14 @@ impl Supervisor {
                 &mut [PollFd::new(self.link.as_fd(), PollFlags::empty())],
                 PollTimeout::try_from(FINISH).unwrap_or(PollTimeout::ZERO),
             );
+        }
+        // A launcher says which signal ended a rank, and a shell leaves its loop after Ctrl-C, only
+        // if their own child dies of it. The exit code that they give is the same.
+        if let Some(signal) =
+            fatal.filter(|&signal| code != ENDED && (is_rank || self.interrupted && signal == libc::SIGINT))
+        {
+            self.witness = None;
+            die_of(signal);
         }
         code
     }
@@ -169,8 +185,8 @@ impl Supervisor {
         }
     }
 
-    /// The command's exit code, in the shell's convention.
-    fn exit_code(&self) -> Option<i32> {
+    /// The command's exit code in the shell's convention, and the signal that it died of.
+    fn exit(&self) -> Option<(i32, Option<i32>)> {
         // Only a peek at first: while the agent's thread traces the command, its stops are
         // reported here too, and they are the agent's to collect.
         // SAFETY: zeros are a valid siginfo, which waitid fills in for a child.
@@ -178,12 +194,25 @@ impl Supervisor {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             libc::waitid(libc::P_PID, self.child, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
             let code = match info.si_code {
-                libc::CLD_EXITED => info.si_status(),
-                libc::CLD_KILLED | libc::CLD_DUMPED => 128 + info.si_status(),
+                libc::CLD_EXITED => (info.si_status(), None),
+                libc::CLD_KILLED | libc::CLD_DUMPED => (128 + info.si_status(), Some(info.si_status())),
                 _ => return None,
             };
             libc::waitpid(self.child as i32, std::ptr::null_mut(), libc::WNOHANG);
             Some(code)
         }
+    }
+}
+
+fn die_of(signal: i32) {
+    // A core of rankle would replace the rank's.
+    let _ = nix::sys::prctl::set_dumpable(false);
+    // SAFETY: the set is initialised before use, and the default action runs no code.
+    unsafe {
+        let mut set = *SigSet::empty().as_ref();
+        libc::sigaddset(&mut set, signal);
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
     }
 }

@@ -3,7 +3,7 @@
 use crate::expect::{Report, assert_mentions, release};
 use crate::support::{Lab, Mpi};
 
-on_mpis!([openmpi, openmpi5, mpich]: finds_the_looping_rank);
+on_mpis!([openmpi, openmpi5, mpich]: finds_the_looping_rank, finds_the_early_finalize);
 on_mpis!([any]: leaves_the_job_running);
 
 fn finds_the_looping_rank(lab: &Lab, mpi: &Mpi) {
@@ -15,6 +15,14 @@ fn finds_the_looping_rank(lab: &Lab, mpi: &Mpi) {
     let pause = |which: &str| report.0["pause_us"][which].as_f64().expect("a pause");
     assert!(pause("median") <= pause("max"));
     assert_eq!(Report::of_record(lab).0["findings"], report.0["findings"]);
+}
+
+fn finds_the_early_finalize(lab: &Lab, mpi: &Mpi) {
+    let job = lab.start(&mpi.job(lab, 4, "hangs/collectives.c", "finalize"));
+    job.until_hung(lab, "collectives");
+    let report = Report::parse(lab.run(&format!("rankle attach --pid {} --json", job.process().0)));
+    report.blames("2").at("hangs/collectives.c", "finalize", "give_up");
+    assert_mentions(report.summary(), &["MPI_Finalize"]);
 }
 
 fn leaves_the_job_running(lab: &Lab, mpi: &Mpi) {

@@ -11,6 +11,7 @@ on_mpis!([openmpi, openmpi5, mpich]: hang_inside_the_launcher);
 on_mpis!([any]: healthy_inside_the_launcher, static_executable, second_step_of_a_script_hangs);
 on_mpis!([openmpi]: two_nodes_inside_the_launcher);
 on_mpis!([mpich]: two_nodes_around_the_launcher);
+on_mpis!([openmpi]: last_rank_of_a_node_exits, launcher_sees_a_ranks_signal);
 
 fn hang_inside_the_launcher(lab: &Lab, mpi: &Mpi) {
     let program = mpi.build(lab, "hangs/cycle.c", &[]);
@@ -93,4 +94,21 @@ fn two_nodes_around_the_launcher(lab: &Lab, mpi: &Mpi) {
         .blames("2")
         .at("hangs/solver.c", "limiter", "limit_slopes")
         .has("hosts", vec!["n2"]);
+}
+
+/// Open MPI is told to let that pass, as `srun` does by default.
+fn last_rank_of_a_node_exits(lab: &Lab, mpi: &Mpi) {
+    let Some([cluster, shell]) = cluster(lab) else { return };
+    let (program, rankle) = (mpi.build(lab, "deserter.c", &[]), lab.path("bin/rankle"));
+    let run = RUN_AND_KILL.replacen("rankle", rankle.to_str().unwrap(), 1);
+    let lenient = "--mca orte_allowed_exit_without_sync 1";
+    let options =
+        format!("{lenient} --mca plm_rsh_agent '{shell}' --bind-to none -H n1,n2 -x XDG_CACHE_HOME");
+    lab.start(&format!("'{cluster}' {} {options} {run} -- {program}", mpi.launcher(2))).allow(150).wait();
+    Report::of_record(lab).blames("1").has("certainty", "proven").has("hosts", vec!["n2"]);
+}
+
+fn launcher_sees_a_ranks_signal(lab: &Lab, mpi: &Mpi) {
+    let run = lab.run(&format!("{} rankle run -- sh -c 'kill -USR2 $$'", mpi.launcher(2)));
+    assert!(run.stderr.contains("on signal 12"), "{}", run.transcript);
 }

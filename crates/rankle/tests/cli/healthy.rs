@@ -5,7 +5,7 @@ use crate::support::{Lab, Mpi};
 
 on_mpis!([openmpi, mpich]:
     silent_communication, all_computing, checkpoint, slow_start_up, master_and_workers, computing_between_tests,
-    one_sided_only,
+    one_sided_only, slow_start_after_init, spinning_on_the_clock,
 );
 on_mpis!([openmpi, openmpi5, mpich, mpich4, standard_abi]: api_results_are_unchanged);
 on_mpis!([openmpi, openmpi5, mpich]: solver_result_is_unchanged);
@@ -32,6 +32,14 @@ fn checkpoint(lab: &Lab, mpi: &Mpi) {
 
 fn slow_start_up(lab: &Lab, mpi: &Mpi) {
     quiet(lab, mpi, "start-up");
+}
+
+fn slow_start_after_init(lab: &Lab, mpi: &Mpi) {
+    quiet(lab, mpi, "late-input");
+}
+
+fn spinning_on_the_clock(lab: &Lab, mpi: &Mpi) {
+    quiet(lab, mpi, "clock");
 }
 
 fn master_and_workers(lab: &Lab, mpi: &Mpi) {

@@ -4,6 +4,7 @@ use crate::expect::{RUN_AND_KILL, Report, assert_healthy};
 use crate::support::{Job, Lab, Mpi, Stdout};
 
 on_mpis!([any]: through_a_file, through_a_pipe, through_a_terminal, heartbeat_counts_without_the_flag);
+on_mpis!([any]: killed_relay_costs_a_warning);
 
 /// For five seconds, matching lines are the only sign of life. After them comes a heartbeat that never ends.
 fn pattern_overrules_heartbeat(lab: &Lab, mpi: &Mpi, stdout: Stdout) {
@@ -24,6 +25,20 @@ fn through_a_pipe(lab: &Lab, mpi: &Mpi) {
 
 fn through_a_terminal(lab: &Lab, mpi: &Mpi) {
     pattern_overrules_heartbeat(lab, mpi, Stdout::Terminal);
+}
+
+/// The job prints for longer than the threshold after that, and nothing is left to match it.
+fn killed_relay_costs_a_warning(lab: &Lab, mpi: &Mpi) {
+    let line = format!("{RUN_AND_KILL} --progress '^step' -- {}", mpi.job(lab, 4, "heartbeat.c", "7 0"));
+    let job = Job::start(lab, lab.shell(&line), Stdout::Pipe);
+    job.until_printed("step");
+    let relays = lab
+        .running("rankle")
+        .into_iter()
+        .filter(|process| process.arguments().get(1).is_some_and(|word| word == "relay"));
+    relays.for_each(|relay| relay.signal(libc::SIGKILL));
+    let run = job.wait().expect_code(0);
+    assert!(run.stdout.ends_with("done\n") && run.stderr.contains("lost sight"), "{}", run.transcript);
 }
 
 fn heartbeat_counts_without_the_flag(lab: &Lab, mpi: &Mpi) {

@@ -169,3 +169,21 @@ fn full_dev_shm(lab: &Lab, mpi: &Mpi) {
         assert_mentions(&run.stdout, &["done\n"]);
     }
 }
+
+/// Somewhere in this range, rankle's own descriptors and helpers stop fitting.
+#[test]
+fn job_runs_at_any_limit_on_descriptors() {
+    let lab = Lab::new();
+    for limit in 4..20 {
+        let run = lab.run(&format!("prlimit --nofile={limit} rankle run --progress x -- /bin/echo ran"));
+        assert_eq!(run.expect_code(0).stdout, "ran\n", "with {limit} descriptors");
+    }
+}
+
+#[test]
+fn fault_in_the_agent_costs_neither_the_job_nor_its_exit_code() {
+    let lab = Lab::new();
+    let tool = lab.path(&lab.build("faulty_thread.c", &["-shared"]));
+    fs::write(lab.path("job.sh"), "until [ -e faulted ]; do sleep 0.1; done\nexit 3\n").unwrap();
+    lab.run(&format!("env LD_PRELOAD='{}' rankle run -- sh job.sh", tool.display())).expect_code(3);
+}

@@ -13,7 +13,8 @@ on_mpis!([openmpi, openmpi5, mpich, mpich4]: fortran_mpi_f08);
 on_mpis!([openmpi, mpich, standard_abi]: waitall, waitany, persistent_requests, intercommunicator);
 on_mpis!([openmpi, mpich]: loop_around_a_helper, testall, iprobe_between_naps, skipped_nonblocking_collective);
 on_mpis!([any]: sixteen_ranks, deadlock_needs_no_flags, threshold_is_learned, stacks_alone);
-on_mpis!([any]: cancelled_before_the_threshold);
+on_mpis!([openmpi, mpich]: skipped_operation, looping_worker_among_finished_ones);
+on_mpis!([any]: cancelled_before_the_threshold, slowdown_among_pollers);
 
 /// Runs one mode of an example on four ranks. The mode also names the marked line.
 #[track_caller]
@@ -128,6 +129,17 @@ fn mismatched_collectives(lab: &Lab, mpi: &Mpi) {
         .has("certainty", "proven");
 }
 
+fn skipped_operation(lab: &Lab, mpi: &Mpi) {
+    for mode in ["reduce", "allreduce", "exchange"] {
+        diagnose(lab, &mpi.job(lab, 4, "hangs/skipped.c", mode)).0.blames("2").has("certainty", "proven");
+    }
+}
+
+fn looping_worker_among_finished_ones(lab: &Lab, mpi: &Mpi) {
+    let (report, _) = blame(lab, mpi, ("hangs/skipped.c", "result"), "2", "iterate");
+    assert_eq!(report.0["findings"].as_array().unwrap().len(), 1, "{:#}", report.0);
+}
+
 fn early_finalize(lab: &Lab, mpi: &Mpi) {
     blame(lab, mpi, ("hangs/collectives.c", "finalize"), "2", "give_up").0.has("certainty", "proven");
 }
@@ -149,7 +161,15 @@ fn looping_library(lab: &Lab, mpi: &Mpi) {
 }
 
 fn slowdown(lab: &Lab, mpi: &Mpi) {
-    let job = mpi.job(lab, 4, "hangs/slowdown.c", "8");
+    crawls(lab, mpi, "8");
+}
+
+fn slowdown_among_pollers(lab: &Lab, mpi: &Mpi) {
+    crawls(lab, mpi, "8 poll");
+}
+
+fn crawls(lab: &Lab, mpi: &Mpi, arguments: &str) {
+    let job = mpi.job(lab, 4, "hangs/slowdown.c", arguments);
     let run = lab.run(&format!("{RUN_AND_KILL} -- {job}")).expect_code(0);
     assert!(run.stdout.contains("done"), "{}", run.transcript);
     assert!(
