@@ -59,15 +59,25 @@ pub fn attach(pid: u32, samples: usize, out: Option<&Path>) -> Result<Attached> 
     }
 
     // A job under `rankle run` has probes, whose memory can be read from outside.
-    let mut slurm_job = None;
-    for member in step.members.values_mut() {
-        let Some(process) = member.processes(&family).0.first().and_then(|&pid| Process::new(pid)) else {
-            continue;
-        };
-        let mut environment = procfs::environment(process.pid).unwrap_or_default();
-        slurm_job = slurm_job.or(environment.remove("SLURM_JOB_ID"));
-        if let Some(memory) =
-            environment.contains_key(session::VARIABLE).then(|| Memory::borrowed(process.pid)).flatten()
+    let some_rank = step
+        .members
+        .values()
+        .next()
+        .and_then(|member| procfs::environment(member.root.pid))
+        .unwrap_or_default();
+    let supervised = step
+        .members
+        .values()
+        .next()
+        .and_then(|member| procfs::stat(member.root.pid))
+        .is_some_and(|stat| stat.name == "rankle");
+    let slurm_job = some_rank.get("SLURM_JOB_ID").map(str::to_owned);
+    for member in
+        step.members.values_mut().filter(|_| supervised || some_rank.get(session::VARIABLE).is_some())
+    {
+        let process = member.processes(&family).0.first().and_then(|&pid| Process::new(pid));
+        if let Some((process, memory)) =
+            process.and_then(|process| Some((process, Memory::borrowed(process.pid)?)))
         {
             member.found_program(process, Some(memory));
         }

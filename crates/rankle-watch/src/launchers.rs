@@ -56,13 +56,13 @@ pub fn mark(environment: &Environment) -> Option<Mark> {
     LAUNCHERS.iter().find_map(|launcher| {
         let genuine = match launcher.rank {
             "SLURM_PROCID" => number("SLURM_STEP_ID").is_some_and(|step| step < SLURM_SPECIAL_STEPS),
-            "RANK" => environment.contains_key("WORLD_SIZE") && environment.contains_key("LOCAL_RANK"),
+            "RANK" => number("WORLD_SIZE").and(number("LOCAL_RANK")).is_some(),
             _ => true,
         };
-        let launch: Vec<&str> =
-            launcher.launch.iter().filter_map(|&name| environment.get(name)).map(String::as_str).collect();
+        let rank = number(launcher.rank).filter(|_| genuine)?;
+        let launch: Vec<&str> = launcher.launch.iter().filter_map(|&name| environment.get(name)).collect();
         Some(Mark {
-            rank: number(launcher.rank).filter(|_| genuine)?,
+            rank,
             size: launcher.size.iter().find_map(|name| number(name)),
             variable: launcher.rank,
             launch: launch.join(" "),
@@ -127,8 +127,7 @@ mod tests {
     use super::*;
 
     fn rank(variables: &str) -> Option<Rank> {
-        let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
-        mark(&pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()).map(|mark| mark.rank)
+        mark(&Environment::new(variables.replace(' ', "\0").as_bytes())).map(|mark| mark.rank)
     }
 
     #[test]

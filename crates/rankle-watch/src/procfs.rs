@@ -3,9 +3,25 @@
 use rankle_model::State;
 use std::collections::HashMap;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub type Environment = HashMap<String, String>;
+/// A process's variables as the kernel gives them. Few are wanted, so they are not parsed.
+#[derive(Default)]
+pub struct Environment(Vec<u8>);
+
+impl Environment {
+    /// From `NAME=VALUE` pairs that each end with a zero byte.
+    pub fn new(pairs: &[u8]) -> Environment {
+        Environment([b"\0", pairs].concat())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let key = [b"\0", name.as_bytes(), b"="].concat();
+        let value = &self.0[memchr::memmem::find(&self.0, &key)? + key.len()..];
+        std::str::from_utf8(value.split(|&byte| byte == 0).next()?).ok()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stat {
@@ -17,8 +33,15 @@ pub struct Stat {
     started: u64,
 }
 
+/// Files in `/proc` have no length, so `fs::read` would begin with a few bytes at a time.
+fn read(pid: u32, file: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(8192);
+    fs::File::open(format!("/proc/{pid}/{file}")).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
 fn text(pid: u32, file: &str) -> Option<String> {
-    fs::read(format!("/proc/{pid}/{file}")).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    read(pid, file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub fn stat(pid: u32) -> Option<Stat> {
@@ -75,13 +98,7 @@ impl Process {
 }
 
 pub fn environment(pid: u32) -> Option<Environment> {
-    let all = text(pid, "environ")?;
-    Some(
-        all.split('\0')
-            .filter_map(|pair| pair.split_once('='))
-            .map(|(k, v)| (k.to_owned(), v.to_owned()))
-            .collect(),
-    )
+    read(pid, "environ").map(|pairs| Environment::new(&pairs))
 }
 
 pub fn arguments(pid: u32) -> Vec<String> {

@@ -81,7 +81,7 @@ impl Step {
 
     /// Reading `/proc` is what costs, so it is done only as often as the threshold needs.
     fn look_period(&self) -> Seconds {
-        (rhythm::threshold(self.policy.stall_after, None).0 / 8.0).clamp(0.25, 4.0)
+        (rhythm::threshold(self.policy.stall_after, None).0 / 8.0).clamp(0.25, 8.0)
     }
 
     pub fn tick(&mut self, seconds: Seconds) {
@@ -109,7 +109,9 @@ impl Step {
         }
 
         self.since_look += seconds;
-        if self.since_look >= if completed > 0 { 4.0 } else { self.look_period() } {
+        let period = self.look_period();
+        let busy = self.operations > 0 && self.rhythm.quiet() < period.min(1.0);
+        if self.since_look >= if busy { (1.5 * period).max(2.0) } else { period } {
             self.look();
         }
         if self.interval.seconds >= INTERVAL {

@@ -10,7 +10,7 @@ const LONGEST: usize = 8192;
 /// Characters of the last line that a report quotes.
 const QUOTED: usize = 100;
 /// As a word of its own, or as the end of a name such as `API_KEY`.
-const SECRET_NAME: &str = r"(?i-u:(?:^|[^a-z])(?:(?:api|access|auth|private|secret)?(?:token|key)|secrets?|pass(?:word|wd|phrase)?|pwd?|credentials?|auth|authorization|bearer|cookie))";
+const SECRET_NAME: &str = r"(?:(?:^|[^A-Za-z])(?i-u:(?:api|access|auth|private|secret)?(?:token|key)|secrets?|pass(?:word|wd|phrase)?|pwd?|credentials?|auth|authorization|bearer|cookie))";
 
 pub struct Lines {
     pattern: Option<Regex>,

@@ -1,24 +1,29 @@
-/* Prints the nanoseconds that each kind of MPI call takes on one rank: the least of many short batches. */
+/* Prints the nanoseconds that each kind of MPI call takes on one rank, past the probe and through it:
+ * the least of many short, alternating batches. */
+#include "sides.h"
+
 #include "../../../../examples/common.h"
 
-enum { BATCHES = 40, CALLS = 10000 };
+enum { BATCHES = 400, CALLS = 2000 };
 
-#define MEASURE(name, calls_per_round, round)                      \
-    do {                                                           \
-        double least = 1e9;                                        \
-        for (int batch = 0; batch < BATCHES; batch++) {            \
-            double began = now();                                  \
-            for (int i = 0; i < CALLS; i++) { round; }             \
-            double took = now() - began;                           \
-            if (took < least) least = took;                        \
-        }                                                          \
-        printf("%f %s\n", least * 1e9 / CALLS / calls_per_round, name); \
+#define MEASURE(name, calls_per_round, round)                                    \
+    do {                                                                         \
+        double least[2] = {1e9, 1e9};                                            \
+        for (int batch = 0; batch < BATCHES; batch++) {                          \
+            side = &sides[batch % 2];                                            \
+            double began = now();                                                \
+            for (int i = 0; i < CALLS; i++) { round; }                           \
+            double took = (now() - began) * 1e9 / CALLS / calls_per_round;       \
+            if (took < least[batch % 2]) least[batch % 2] = took;                \
+        }                                                                        \
+        printf("%f %f %s\n", least[DIRECT], least[PROBED], name);                \
     } while (0)
 
 int main(int argc, char **argv) {
     MPI_Request requests[2];
     MPI_Status statuses[2];
     int flag, in, out = 1;
+    find_sides();
     start(&argc, &argv);
     MEASURE("failing Iprobe", 1, MPI_Iprobe(0, 1, MPI_COMM_WORLD, &flag, statuses));
 
