@@ -137,6 +137,8 @@ impl Job {
         self.until("stdout to be closed", || {
             self.copier.as_ref().is_none_or(JoinHandle::is_finished).then_some(())
         });
+        // A panic in one of rankle's threads leaves the exit code alone.
+        assert!(!self.stderr().contains("panicked at"), "{}", self.transcript());
         Outcome {
             status,
             bytes: fs::read(self.stdout.path()).unwrap(),
