@@ -110,8 +110,8 @@ impl Link {
                 Err(_) => return Received::Closed,
             };
         let descriptor = received.cmsgs().into_iter().flatten().find_map(|message| match message {
-            // SAFETY: the kernel has just made this descriptor.
             ControlMessageOwned::ScmRights(rights) => {
+                // SAFETY: the kernel has just made this descriptor.
                 rights.first().map(|&raw| unsafe { OwnedFd::from_raw_fd(raw) })
             }
             _ => None,
