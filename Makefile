@@ -22,5 +22,5 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	@if [ -n "$$CI" ] || command -v shellcheck >/dev/null; then \
-		set -x; shellcheck .ci/run scripts/* $$(find crates examples -name '*.sh'); \
+		set -x; shellcheck -x .ci/run $$(find scripts -type f) $$(find crates examples -name '*.sh'); \
 	else echo "SKIPPED: shellcheck is not installed"; fi

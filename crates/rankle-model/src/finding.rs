@@ -2,10 +2,22 @@
 
 use crate::{Frame, RankSet};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Hang,
     Slowdown,
+    HostOutOfMemory,
+    HeapCorruption,
+    InvalidMemoryAccess,
+    ArithmeticError,
+    IllegalInstruction,
+    Assertion,
+    UncaughtException,
+    ApplicationAbort,
+    MpiUsageError,
+    NetworkError,
+    ResourceLimit,
+    Killed,
 }
 
 impl Kind {
@@ -13,6 +25,18 @@ impl Kind {
         match self {
             Kind::Hang => "hang",
             Kind::Slowdown => "slowdown",
+            Kind::HostOutOfMemory => "host-out-of-memory",
+            Kind::HeapCorruption => "heap-corruption",
+            Kind::InvalidMemoryAccess => "invalid-memory-access",
+            Kind::ArithmeticError => "arithmetic-error",
+            Kind::IllegalInstruction => "illegal-instruction",
+            Kind::Assertion => "assertion",
+            Kind::UncaughtException => "uncaught-exception",
+            Kind::ApplicationAbort => "application-abort",
+            Kind::MpiUsageError => "mpi-usage-error",
+            Kind::NetworkError => "network-error",
+            Kind::ResourceLimit => "resource-limit",
+            Kind::Killed => "killed",
         }
     }
 }

@@ -3,12 +3,14 @@
 //! This crate is internal to rankle and has no stable interface. Its serialised form is the
 //! record format, though: a field may be added with a default, but never renamed or removed.
 
+mod failure;
 mod finding;
 mod mpi;
 mod observation;
 mod ranks;
 mod stack;
 
+pub use failure::{Cause, Failure, HeapFault, Misuse, Oom, PastCall, Scene, Sender, Signal};
 pub use finding::{Certainty, Evidence, Finding, Group, Kind, Path, Report};
 pub use mpi::{Call, Channel, Collective, Comm, CommId, Envelope, Mpi, MpiThread, Op, WORLD};
 pub use observation::{

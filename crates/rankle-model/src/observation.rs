@@ -1,6 +1,6 @@
 //! What was seen of a job: snapshots of its nodes, and why they were taken.
 
-use crate::{Mpi, Process, Rank, RankSet, Seconds, StackTable, State};
+use crate::{Mpi, Process, Rank, RankSet, Scene, Seconds, StackTable, State};
 use serde::{Deserialize, Serialize};
 
 /// One node's ranks at one moment.
@@ -46,6 +46,8 @@ pub struct RankState {
     pub mpi: Option<Mpi>,
     /// Why `mpi` is missing, where that is more than the probe's absence.
     pub unprobed: Option<String>,
+    /// Its last lines on stderr, oldest first, with secrets hidden. Only with stacks.
+    pub stderr: Vec<String>,
     /// The rank's own process and then its descendants, if stacks were taken.
     pub processes: Vec<Process>,
 }
@@ -151,6 +153,7 @@ pub struct Run {
     pub program: String,
     /// Oldest first.
     pub examinations: Vec<Examination>,
+    pub scenes: Vec<Scene>,
     /// What kept rankle from seeing all of the job.
     pub notes: Vec<String>,
     /// The exit code of `rankle run`.

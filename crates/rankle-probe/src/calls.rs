@@ -6,12 +6,16 @@ use crate::comms::Origin;
 use crate::exports::Call;
 use crate::rank::{self, Rank};
 use core::mem::MaybeUninit;
-use rankle_shm::{NO_ROOT, Op, Shape, Thread, flag, kind, phase};
+use rankle_shm::{NO_ROOT, Op, RECENT, Recent, Shape, Thread, flag, kind, phase};
 
 #[inline(always)]
 pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
     if shape == Shape::Init {
         return rank::init(call);
+    }
+    if shape == Shape::Abort {
+        crate::death::aborts(call.int(1));
+        return call.forward();
     }
     let Some(rank) = Rank::get() else { return call.forward() };
     if shape == Shape::CommFree {
@@ -35,7 +39,9 @@ pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
     let routine = call.routine;
     thread.routine.set(routine as u32);
     if !poll {
-        thread.calls.bump(false);
+        let peer = if is_message(shape) { call.int(3) } else { -1 };
+        let recent = Recent { routine, peer, site: call.word(0) as u32 ^ here as u32 };
+        thread.recent[thread.calls.bump(false) as usize % RECENT].set(recent.pack());
     }
     thread.inside.set(here);
     let (result, progressed) = if let plain_comm @ 1.. = plain_comm(rank, shape, &call) {
@@ -52,7 +58,8 @@ pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
     }
     if poll && progressed {
         // That ends the spell of polling.
-        thread.calls.bump(false);
+        let recent = Recent { routine, peer: -1, site: here as u32 };
+        thread.recent[thread.calls.bump(false) as usize % RECENT].set(recent.pack());
         thread.routine.set(u32::MAX);
     } else if poll {
         thread.polls.bump(false);
@@ -193,7 +200,9 @@ impl<const PLAIN: bool> Recorder<'_, PLAIN> {
                 rank.shared.head.phase.set(phase::FINALIZED);
                 outcome
             }
-            Shape::Init | Shape::CommFree | Shape::Opaque => self.block(opaque, none, &mut call),
+            Shape::Init | Shape::Abort | Shape::CommFree | Shape::Opaque => {
+                self.block(opaque, none, &mut call)
+            }
         }
     }
 

@@ -14,6 +14,7 @@ mod calls;
 mod channels;
 mod comms;
 mod conceal;
+mod death;
 mod elf;
 mod exports;
 mod rank;

@@ -13,6 +13,8 @@ pub const REQUESTS: usize = 4096;
 pub const CHANNELS: usize = 4096;
 /// How many of a communicator's latest collectives are remembered.
 pub const HISTORY: usize = 32;
+/// How many of a thread's latest calls are remembered.
+pub const RECENT: usize = 32;
 /// Tags that are equal modulo this share their message counts.
 pub const TAG_CLASSES: u32 = 64;
 /// A wildcard source or tag, whatever the ABI calls it.
@@ -147,6 +149,28 @@ pub struct Thread {
     pub moved: U32,
     /// What it waits for: those, or the first two in a blocking call that takes no requests.
     pub ops: [OpCell; OPS],
+    /// Call n, by `calls`, is at n modulo [`RECENT`], as a [`Recent`].
+    pub recent: [U64; RECENT],
+}
+
+/// A call that a thread has made.
+pub struct Recent {
+    pub routine: u8,
+    /// Negative for a wildcard, and in a call that has no peer.
+    pub peer: i32,
+    /// Some bits of its first argument and of its place on the stack.
+    pub site: u32,
+}
+
+impl Recent {
+    #[inline(always)]
+    pub fn pack(self) -> u64 {
+        self.routine as u64 | ((self.site << 8) as u64) | (self.peer as u64) << 32
+    }
+
+    pub fn unpack(word: u64) -> Recent {
+        Recent { routine: word as u8, peer: (word >> 32) as i32, site: word as u32 >> 8 }
+    }
 }
 
 #[repr(C)]

@@ -6,6 +6,7 @@
 pub enum Shape {
     Init,
     Finalize,
+    Abort,
     Send,
     Recv,
     /// The position of the source. The receive tag and the communicator follow it.
@@ -73,7 +74,7 @@ pub struct Routine {
 macro_rules! with_routines {
     ($then:ident) => {
         $then! {
-            Init 2 Init; Init_thread 4 Init; Finalize 0 Finalize;
+            Init 2 Init; Init_thread 4 Init; Finalize 0 Finalize; Abort 2 Abort;
 
             Send 6 Send; Ssend 6 Send; Bsend 6 Send; Rsend 6 Send; Recv 7 Recv;
             Isend 7 Isend; Issend 7 Isend; Ibsend 7 Isend; Irsend 7 Isend; Irecv 7 Irecv;

@@ -17,6 +17,7 @@ mod assemble;
 mod elf;
 mod live;
 mod motion;
+mod python;
 mod symbols;
 mod unwind;
 

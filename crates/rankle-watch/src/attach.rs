@@ -98,8 +98,14 @@ pub fn attach(pid: u32, samples: usize, out: Option<&Path>) -> Result<Attached> 
     }
     let case = Case { reason: Reason::Attach, round: 2, gap, size, slurm_job, ..Case::default() };
     let examination = Examination { case, first: vec![first], second: vec![second], ended_after: None };
-    let mut run =
-        Run { program: stat.name, examinations: vec![examination], notes, exit_code: None, attached: true };
+    let mut run = Run {
+        program: stat.name,
+        examinations: vec![examination],
+        notes,
+        exit_code: None,
+        scenes: Vec::new(),
+        attached: true,
+    };
     if let Some(out) = out
         && let Err(error) = record(&run, out)
     {

@@ -10,6 +10,9 @@ mod agent;
 mod attach;
 mod coordinator;
 mod doctor;
+mod frames;
+mod hazards;
+mod heap;
 mod journal;
 mod launchers;
 mod link;
@@ -22,6 +25,7 @@ mod session;
 pub use agent::daemon::{detach, serve};
 pub use attach::{Attached, attach};
 pub use doctor::{Check, doctor};
+pub use frames::*;
 pub use run::{Options, relay::relay, run, witness::witness};
 pub use session::{Kill, Policy};
 

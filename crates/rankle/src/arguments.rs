@@ -70,6 +70,9 @@ pub struct Run {
     /// Preload nothing, and judge by stacks alone
     #[arg(long)]
     pub no_probe: bool,
+    /// Put guard pages on a sample of allocations, to catch overflows and uses after free
+    #[arg(long, conflicts_with = "no_probe")]
+    pub check_heap: bool,
     /// The launcher with its arguments, or the program
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,

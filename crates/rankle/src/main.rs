@@ -1,9 +1,10 @@
 //! The `rankle` command: arguments, wiring and exit codes.
 
 mod arguments;
+mod explain;
 
 use anyhow::{Result, bail};
-use arguments::{Arguments, Attach, Command, Explain, OnHang, Run};
+use arguments::{Arguments, Attach, Command, OnHang, Run};
 use clap::Parser;
 use rankle_diagnose::Detail;
 use rankle_model::Report;
@@ -18,7 +19,7 @@ fn main() {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => std::process::exit(run(arguments)),
         Command::Attach(arguments) => attach(arguments),
-        Command::Explain(arguments) => explain(arguments),
+        Command::Explain(arguments) => explain::explain(arguments),
         Command::Doctor => doctor(),
         Command::Agent { serve: false } => rankle_watch::detach(),
         Command::Agent { serve: true } => rankle_watch::serve(render),
@@ -53,8 +54,8 @@ fn run(arguments: Run) -> i32 {
         stall_after: arguments.stall_after.map(|duration| duration.as_secs_f64()),
         kill: (arguments.on_hang == OnHang::Kill).then_some(kill),
     };
-    let Run { command, out, progress, no_probe, .. } = arguments;
-    rankle_watch::run(Options { command, out, policy, progress, probe: !no_probe }, render)
+    let Run { command, out, progress, no_probe, check_heap, .. } = arguments;
+    rankle_watch::run(Options { command, out, policy, progress, probe: !no_probe, check_heap }, render)
 }
 
 fn diagnose(run: &rankle_model::Run, verbose: bool) -> Report {
@@ -76,41 +77,6 @@ fn attach(arguments: Attach) -> Result<()> {
     let count = attached.pauses.len();
     let pauses = Pauses { median: microseconds(count / 2), max: microseconds(count.saturating_sub(1)) };
     show(&diagnose(&attached.run, arguments.style.verbose), &arguments.style, Some(pauses))
-}
-
-fn explain(arguments: Explain) -> Result<()> {
-    let mut reports = Vec::new();
-    for path in &arguments.paths {
-        let opened = match rankle_record::open(path) {
-            Ok(opened) => opened,
-            Err(error) => {
-                complain(&error.to_string());
-                continue;
-            }
-        };
-        opened.losses.iter().for_each(|loss| complain(&format!("warning: {loss}")));
-        if let Some(other) = opened.other_runs.last() {
-            let (path, count) = (path.display(), opened.other_runs.len() + 1);
-            complain(&format!(
-                "{path} holds {count} runs, and this is the newest; the one before is {}",
-                other.display()
-            ));
-        }
-        let mut report = diagnose(&opened.run, arguments.style.verbose);
-        if !opened.losses.is_empty() && report.findings.is_empty() {
-            report.outcome = "what is left of the record shows no hang or slowdown".to_owned();
-        }
-        reports.push(report);
-    }
-    let all_read = reports.len() == arguments.paths.len();
-    if arguments.style.json && !reports.is_empty() {
-        reports = vec![rankle_diagnose::combine(reports)];
-    }
-    reports.iter().try_for_each(|report| show(report, &arguments.style, None))?;
-    if !all_read {
-        std::process::exit(FAILED);
-    }
-    Ok(())
 }
 
 fn doctor() -> Result<()> {

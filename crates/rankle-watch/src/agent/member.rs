@@ -211,7 +211,7 @@ impl Member {
             phase: self.phase(),
             mpi,
             unprobed: unprobed.map(str::to_owned),
-            processes: Vec::new(),
+            ..RankState::default()
         }
     }
 }

@@ -290,6 +290,9 @@ impl Agent {
                 for client in self.clients.iter().filter(|client| client.supervises) {
                     let _ = client.link.send(&Message::Killed, None);
                 }
+                if self.outlet.is_local() {
+                    self.outlet.send(&self.session, Entry::Order(order));
+                }
                 let family = Family::now();
                 let members = self.roster.steps.get(&step).into_iter().flat_map(|step| step.members.values());
                 let ranks = members

@@ -182,6 +182,7 @@ impl Coordinator {
             Entry::Departed { step, snapshot } => {
                 self.watches.entry(step).or_insert_with(|| Watch::new(step)).departed(snapshot);
             }
+            Entry::Order(order) if local => self.journal.write(Entry::Order(order)),
             Entry::Blind if std::mem::take(&mut self.setting.session.pattern) => {
                 // What the user meant by a stall can no longer be told.
                 self.setting.session.policy.kill = None;
@@ -221,6 +222,9 @@ impl Coordinator {
 
     fn act(&mut self, action: Action) {
         match action {
+            // Other nodes hear of it once the agent here has warned the supervisor, which would
+            // otherwise pass on the launcher's exit code if they were quicker.
+            Action::Order(order @ Order::Signal { .. }) => drop(self.orders.send(order)),
             Action::Order(order) => {
                 self.journal.write(Entry::Order(order));
                 let _ = self.orders.send(order);

@@ -34,6 +34,7 @@ pub struct Options {
     pub policy: Policy,
     pub progress: Option<Regex>,
     pub probe: bool,
+    pub check_heap: bool,
 }
 
 /// Returns the exit code for `rankle run`.

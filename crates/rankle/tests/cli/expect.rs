@@ -47,10 +47,15 @@ impl Report {
 
     #[track_caller]
     pub fn blames(&self, ranks: &str) -> &Self {
+        self.finds("hang", ranks)
+    }
+
+    #[track_caller]
+    pub fn finds(&self, kind: &str, ranks: &str) -> &Self {
         let finding = &self.0["findings"][0];
         let filled = |list: &str| finding[list].as_array().is_some_and(|list| !list.is_empty());
         assert!(filled("evidence") && filled("next_steps"), "no evidence or next step in {:#}", self.0);
-        self.has("kind", "hang").has("ranks", ranks)
+        self.has("kind", kind).has("ranks", ranks)
     }
 
     /// Checks that the frame is the line of `file` marked `<- here: NAME`, or its only marked line.
@@ -69,9 +74,10 @@ impl Report {
     }
 }
 
-fn marked_line(file: &str, name: &str) -> u64 {
+pub fn marked_line(file: &str, name: &str) -> u64 {
     let text = fs::read_to_string(source(file)).unwrap();
     let marker = if name.is_empty() { "<- here".to_owned() } else { format!("<- here: {name} ") };
+    let text = text.replace('\n', " \n");
     let lines: Vec<u64> =
         (1..).zip(text.lines()).filter(|(_, line)| line.contains(&marker)).map(|(n, _)| n).collect();
     assert_eq!(lines.len(), 1, "{file} should have one line marked {marker:?}");

@@ -16,17 +16,24 @@ macro_rules! on_mpis {
 }
 
 mod attach;
+mod cores;
+mod crashes;
 mod doctor;
 mod expect;
 mod forms;
 mod healthy;
+mod heap;
 mod killing;
 mod passthrough;
 mod privileges;
 mod progress;
+mod python;
 mod records;
+mod runtimes;
 mod snapshots;
 mod support;
 mod survival;
+mod torch;
 mod transparency;
 mod verdicts;
+mod waits;

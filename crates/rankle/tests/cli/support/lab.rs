@@ -81,7 +81,7 @@ impl Lab {
     }
 
     /// With `-shared` among the flags, `x.c` becomes `./libx.so`.
-    pub(super) fn build_with(&self, mut compiler: Command, source: &str, flags: &[&str]) -> String {
+    pub fn build_with(&self, mut compiler: Command, source: &str, flags: &[&str]) -> String {
         let source = super::source(source);
         let stem = source.file_stem().unwrap().to_string_lossy();
         let output = if flags.contains(&"-shared") { format!("./lib{stem}.so") } else { format!("./{stem}") };

@@ -23,14 +23,22 @@ pub fn repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// Finds a program's source: `hangs/…` and `healthy/…` are examples, and a bare name is a fixture.
+/// Finds a program's source: `hangs/…` and the like are examples, and a bare name is a fixture.
 pub fn source(name: &str) -> PathBuf {
     let folder = match name.split_once('/') {
-        Some(("hangs" | "healthy", _)) => "examples",
+        Some(("crashes" | "hangs" | "healthy" | "python" | "runtimes", _)) => "examples",
         Some(_) => "crates/rankle",
         None => "crates/rankle/tests/fixtures",
     };
     repository(folder).join(name)
+}
+
+/// A file or folder among those that `make test` installs for the user.
+pub fn installed(path: &str) -> PathBuf {
+    let home = || PathBuf::from(std::env::var_os("HOME").unwrap_or_default()).join(".cache");
+    let cache =
+        std::env::var_os("XDG_CACHE_HOME").filter(|dir| !dir.is_empty()).map_or_else(home, PathBuf::from);
+    cache.join("rankle-test").join(path)
 }
 
 /// Polls until `check` yields a value, or the time is up.

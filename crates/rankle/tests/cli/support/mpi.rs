@@ -1,9 +1,9 @@
 //! The MPI installations to test on, and how to compile with each.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use super::{Lab, have, on_path};
+use super::{Lab, have, installed, on_path};
 
 pub struct Mpi {
     #[allow(dead_code, reason = "the benchmarks print it")]
@@ -62,10 +62,7 @@ impl Mpi {
     }
 
     fn conda(name: &'static str, folder: &str, suffix: &str) -> Option<Mpi> {
-        let home = || Path::new(&std::env::var_os("HOME").unwrap_or_default()).join(".cache");
-        let cache =
-            std::env::var_os("XDG_CACHE_HOME").filter(|dir| !dir.is_empty()).map_or_else(home, PathBuf::from);
-        let prefix = cache.join("rankle-test").join(folder).display().to_string();
+        let prefix = installed(folder).display().to_string();
         let mpi = Mpi {
             name,
             mpirun: format!("{prefix}/bin/mpirun"),

@@ -1,0 +1,140 @@
+//! How a process failed, and what its node's ranks were doing at that moment.
+
+use crate::{Frame, Rank, Seconds, Snapshot};
+use serde::{Deserialize, Serialize};
+
+/// One look at a node after a failure there or elsewhere, or a set of core files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scene {
+    /// The launch that the ranks belong to.
+    pub step: u32,
+    pub at: Seconds,
+    /// How many ranks the launch has, as far as that is known.
+    pub size: u32,
+    /// In the order in which they happened. Their stacks are in `snapshot`, by rank and pid.
+    pub failures: Vec<Failure>,
+    pub snapshot: Snapshot,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub rank: Rank,
+    pub pid: u32,
+    /// The thread that failed; zero when that is unknown.
+    pub tid: u32,
+    /// By its node's clock; zero when that is unknown.
+    pub at: Seconds,
+    pub cause: Cause,
+    /// The process is a child of the rank, not the rank itself.
+    pub child: bool,
+    /// Its launcher is going to start it again.
+    pub retried: bool,
+    /// Its last lines on stderr, oldest first, with secrets hidden.
+    pub stderr: Vec<String>,
+    /// The last MPI calls of the thread that failed, or else of the busiest; oldest first.
+    pub calls: Vec<PastCall>,
+    /// Its resident memory at the last look, in bytes.
+    pub resident: Option<u64>,
+    /// What `--check-heap` knows of the address at fault.
+    pub heap: Option<HeapFault>,
+    /// The core file that this was read from.
+    pub core: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Signal(Signal),
+    /// `MPI_Abort`.
+    Abort {
+        code: i32,
+    },
+    Exit {
+        code: i32,
+    },
+    /// It ended without a word, of this signal if that is known. `oom` says that the kernel killed
+    /// a process of its control group or node for want of memory at that time.
+    Vanished {
+        signal: Option<i32>,
+        oom: Option<Oom>,
+    },
+}
+
+impl Default for Cause {
+    fn default() -> Cause {
+        Cause::Vanished { signal: None, oom: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Signal {
+    /// As on Linux for x86-64 and aarch64.
+    pub number: i32,
+    /// Its `si_code`, which is positive when the kernel raised it.
+    pub code: i32,
+    pub address: Option<u64>,
+    /// The address is just beyond the end of the thread's stack.
+    pub overflow: bool,
+    /// Another process, if one sent it.
+    pub sender: Option<Sender>,
+    /// The program has a handler for it, and so may survive it.
+    pub handled: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sender {
+    pub pid: u32,
+    pub name: Option<String>,
+    /// It is the rank's launcher, scheduler or rankle itself.
+    pub launcher: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Oom {
+    /// The memory limit of the control group, in bytes.
+    pub limit: Option<u64>,
+    /// The kill was counted in the rank's own control group, not merely on its node.
+    pub in_group: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PastCall {
+    pub name: String,
+    pub peer: Option<u32>,
+    /// Equal for calls on the same buffer from the same depth of the stack, as in a loop.
+    pub site: u32,
+}
+
+/// A bad access to an allocation that `--check-heap` guards.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HeapFault {
+    pub misuse: Misuse,
+    /// The allocation's size in bytes.
+    pub size: u64,
+    /// Of the address at fault, from the allocation's start.
+    pub offset: i64,
+    /// The stack that made the allocation, outermost first.
+    pub allocated: Vec<Frame>,
+    /// The stack that freed it, if one has.
+    pub freed: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Misuse {
+    /// An access beyond either end, at the instruction that made it.
+    #[default]
+    Overflow,
+    /// A write into the padding before the guard page, which shows only when the block is freed.
+    OverflowFoundLater,
+    UseAfterFree,
+    /// It was freed twice, or by a pointer into its middle.
+    BadFree,
+}

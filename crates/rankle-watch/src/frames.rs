@@ -1,0 +1,1 @@
+//! Finds the user's additions to the table of known frames.

@@ -1,0 +1,1 @@
+//! `explain` on core files.

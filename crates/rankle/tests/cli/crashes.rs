@@ -1,0 +1,1 @@
+//! Ranks that crash, abort, exit or are killed.

@@ -1,0 +1,1 @@
+//! Charm++ and Realm.

@@ -1,0 +1,1 @@
+//! Threads, MPI-IO and one-sided synchronisation.
