@@ -8,6 +8,7 @@
 
 mod comms;
 mod draft;
+pub mod frames;
 mod graph;
 mod hang;
 mod job;
