@@ -21,6 +21,8 @@ pub struct Frame {
     pub inlined: bool,
     /// The kernel's signal trampoline: the frames inside this one are a handler.
     pub signal: bool,
+    /// A Python function, with its own file and line. `module` is the interpreter, and there is no address.
+    pub python: bool,
 }
 
 impl Frame {
@@ -184,6 +186,10 @@ pub struct Thread {
     /// The registers or stack memory of the frames outside the MPI entry changed between two
     /// samples, so the thread was not in one and the same call throughout.
     pub advanced: bool,
+    /// It had Python's global interpreter lock from the first sample to the last.
+    pub holds_gil: bool,
+    /// It waited for that lock, and this is the thread that had it throughout.
+    pub awaits_gil: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ use super::stop::{self, Failure};
 use super::{lock, refusal};
 use crate::arch::Registers;
 use crate::elf::Modules;
+use crate::python;
 use crate::unwind::{End, Unwinder, Walk};
 
 /// A process, and what is kept about it from one sample to the next.
@@ -40,6 +41,15 @@ pub struct Look {
     pub state: State,
     pub walk: Option<Walk>,
     pub call: Option<Call>,
+    #[allow(dead_code)]
+    pub python: python::Sight,
+}
+
+impl Default for Look {
+    fn default() -> Self {
+        let python = python::Sight::default();
+        Self { tid: 0, name: String::new(), state: State::Exited, walk: None, call: None, python }
+    }
 }
 
 #[derive(Default)]
@@ -91,8 +101,7 @@ impl Visit {
             self.pending = Some(self.list_threads());
         }
         while let Some((index, task, stat)) = self.pending.as_mut().and_then(Vec::pop) {
-            let mut look =
-                Look { tid: task.tid, name: String::new(), state: stat.state, walk: None, call: None };
+            let mut look = Look { tid: task.tid, state: stat.state, ..Look::default() };
             let outcome = self.look(task, &stat, &mut look);
             match &outcome {
                 Ok(()) => {}
@@ -143,7 +152,7 @@ impl Visit {
         let report = &mut lock(&self.progress).report;
         for (_, task, stat) in &pending {
             let name = stat.name.clone();
-            report.threads.push(Look { tid: task.tid, name, state: stat.state, walk: None, call: None });
+            report.threads.push(Look { tid: task.tid, name, state: stat.state, ..Look::default() });
         }
         pending.retain(|(_, _, stat)| stat.state != State::Exited && !self.states_only);
         pending.reverse();

@@ -1,1 +1,5 @@
 //! Python's frames.
+
+/// What one sample shows of a thread's Python side.
+#[derive(Default)]
+pub struct Sight {}
