@@ -1,9 +1,10 @@
-//! Takes the stacks of live processes, without a debugger and without frame pointers.
+//! Takes the stacks of live processes and of core files, without a debugger and without frame pointers.
 //!
 //! This crate is internal to rankle and has no stable interface.
 //!
 //! A capture has three stages. `live` looks at each thread and copies its registers and stack,
 //! `unwind` walks the copy by the tables that `elf` finds, and `symbols` names the frames.
+//! `cores` stands in for the first stage when the process is a core file.
 //!
 //! # When the caller is the target's parent
 //!
@@ -14,6 +15,7 @@
 
 mod arch;
 mod assemble;
+mod cores;
 mod elf;
 mod live;
 mod motion;
@@ -25,6 +27,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rankle_model::{Process, StackTable};
+
+pub use cores::{Core, CoreError, Cores, FileKind, file_kind};
 
 /// How often to look at each process.
 #[derive(Clone, Copy, Debug)]

@@ -9,6 +9,7 @@
 mod agent;
 mod attach;
 mod coordinator;
+mod cores;
 mod doctor;
 mod frames;
 mod hazards;
@@ -24,6 +25,7 @@ mod session;
 
 pub use agent::daemon::{detach, serve};
 pub use attach::{Attached, attach};
+pub use cores::{CoreSearch, ReadCores, read_cores};
 pub use doctor::{Check, doctor};
 pub use frames::*;
 pub use run::{Options, relay::relay, run, witness::witness};

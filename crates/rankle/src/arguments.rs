@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Tells you why a parallel job hung: which rank, which line, what to try next
+/// Tells you why a parallel job hung or crashed: which rank, which line, what to try next
 #[derive(Parser)]
 #[command(name = "rankle", version)]
 pub struct Arguments {
@@ -29,9 +29,9 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
     /// Diagnose a job that is running on this node, and leave it running
     #[command(after_help = "Example:\n  rankle attach --pid \"$(pgrep -n -u \"$USER\" mpirun)\"")]
     Attach(Attach),
-    /// Give the verdict on a recorded run
+    /// Give the verdict on a recorded run, or on core files
     #[command(
-        after_help = "Examples:\n  rankle explain rankle-runs\n  rankle explain --json rankle-runs/20260301-142205-9f3c2a"
+        after_help = "Examples:\n  rankle explain rankle-runs\n  rankle explain --json rankle-runs/20260301-142205-9f3c2a\n  rankle explain cores/ old-build/solver"
     )]
     Explain(Explain),
     /// Try what rankle needs on this machine, and name the remedy for what fails
@@ -103,7 +103,8 @@ pub struct Attach {
 
 #[derive(Args)]
 pub struct Explain {
-    /// A record, one of its files, or a folder of records, of which the newest is taken
+    /// A record, one of its files, or a folder of records, of which the newest is taken; core files
+    /// or folders of them; or the executable and libraries that the cores need, if they have moved
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 use super::{Branch, Registers};
 
+pub const MACHINE: u16 = libc::EM_AARCH64;
 pub const REGISTERS: usize = 32;
 pub const SP: u16 = 31;
 pub const FP: u16 = 29;
@@ -12,6 +13,9 @@ pub const RED_ZONE: u64 = 0;
 pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 /// `mov x8, #SYS_rt_sigreturn; svc #0`
 pub const SIGRETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+pub const SYSCALL: &[u8] = &[0x01, 0x00, 0x00, 0xd4];
+/// Where a signal frame has its `siginfo_t`, from the trampoline's stack pointer.
+pub const SIGINFO: u64 = 0;
 
 pub fn from_kernel(r: &libc::user_regs_struct) -> Registers {
     let mut values = [r.sp; REGISTERS];
@@ -35,6 +39,12 @@ pub fn signal_context(sp: u64, mut word: impl FnMut(u64) -> Option<u64>) -> Opti
         registers.set(number, slot(number));
     }
     Some(registers)
+}
+
+/// The address of the thread's last page fault, by the signal frame at `sp`. A frame shows zero
+/// for no fault too, so that address is never given.
+pub fn fault_address(sp: u64, mut word: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+    word(sp.wrapping_add(128 + 176)).filter(|&address| address != 0)
 }
 
 /// A return address as an address in the code, without its pointer-authentication bits.

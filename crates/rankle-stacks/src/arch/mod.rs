@@ -47,6 +47,13 @@ impl Registers {
     }
 }
 
+/// The registers that a core file has for a thread.
+pub fn from_core(bytes: &[u8]) -> Option<Registers> {
+    let bytes = bytes.get(..size_of::<libc::user_regs_struct>())?;
+    // SAFETY: there are enough bytes, and the structure holds only integers.
+    Some(from_kernel(&unsafe { bytes.as_ptr().cast::<libc::user_regs_struct>().read_unaligned() }))
+}
+
 /// Where a call or a jump leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Branch {

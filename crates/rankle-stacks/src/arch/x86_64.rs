@@ -2,6 +2,7 @@
 
 use super::{Branch, Registers};
 
+pub const MACHINE: u16 = libc::EM_X86_64;
 pub const REGISTERS: usize = 16;
 pub const SP: u16 = 7;
 pub const FP: u16 = 6;
@@ -13,6 +14,9 @@ pub const RED_ZONE: u64 = 128;
 pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
 /// `mov $SYS_rt_sigreturn, %rax; syscall`
 pub const SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+pub const SYSCALL: &[u8] = &[0x0f, 0x05];
+/// Where a signal frame has its `siginfo_t`, from the trampoline's stack pointer: after the ucontext.
+pub const SIGINFO: u64 = 304;
 
 pub fn from_kernel(r: &libc::user_regs_struct) -> Registers {
     let values = [
@@ -43,6 +47,15 @@ pub fn signal_context(sp: u64, mut word: impl FnMut(u64) -> Option<u64>) -> Opti
         registers.set(number, slot(index));
     }
     Some(registers)
+}
+
+/// The address of the thread's last page fault, by the signal frame at `sp`.
+pub fn fault_address(sp: u64, mut word: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+    const TRAPNO: u64 = 40 + 8 * 20;
+    const CR2: u64 = 40 + 8 * 22;
+    const PAGE_FAULT: u64 = 14;
+    word(sp.wrapping_add(TRAPNO)).filter(|&trap| trap == PAGE_FAULT)?;
+    word(sp.wrapping_add(CR2))
 }
 
 /// A return address as an address in the code.

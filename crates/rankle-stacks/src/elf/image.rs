@@ -45,6 +45,7 @@ pub type Reader = gimli::EndianReader<gimli::NativeEndian, Bytes>;
 pub struct Segment {
     pub kind: u32,
     pub executable: bool,
+    pub writable: bool,
     pub offset: u64,
     pub address: u64,
     pub file_size: u64,
@@ -59,18 +60,23 @@ pub fn segments(bytes: &[u8]) -> Option<Vec<Segment>> {
         return None;
     }
     let table = usize::try_from(word(32)?).ok().filter(|&at| at < bytes.len())?;
-    let count = u16::from_ne_bytes(*bytes.get(56..)?.first_chunk()?);
+    let count = match u16::from_ne_bytes(*bytes.get(56..)?.first_chunk()?) {
+        // A core with more mappings than that keeps the count in its first section header.
+        u16::MAX => half(usize::try_from(word(40)?).ok()?.checked_add(44)?)?,
+        count => count.into(),
+    };
     let segment = |at: usize| {
         Some(Segment {
             kind: half(at)?,
             executable: half(at + 4)? & libc::PF_X != 0,
+            writable: half(at + 4)? & libc::PF_W != 0,
             offset: word(at + 8)?,
             address: word(at + 16)?,
             file_size: word(at + 32)?,
             memory_size: word(at + 40)?,
         })
     };
-    (0..usize::from(count)).map(|index| segment(table + 56 * index)).collect()
+    (0..count as usize).map(|index| segment(table + 56 * index)).collect()
 }
 
 pub struct Image {
@@ -96,6 +102,14 @@ impl Image {
 
     pub fn from_memory(bytes: Vec<u8>, bias: u64) -> Option<Self> {
         Some(Self { segments: segments(&bytes)?, bytes: Bytes::reader(bytes), file: None, bias })
+    }
+
+    /// For bytes that a process had loaded, which lack the section headers.
+    pub fn without_sections(mut bytes: Vec<u8>, bias: u64) -> Option<Self> {
+        // e_shoff, then e_shnum and e_shstrndx.
+        bytes.get_mut(40..48)?.fill(0);
+        bytes.get_mut(60..64)?.fill(0);
+        Self::from_memory(bytes, bias)
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -145,7 +159,7 @@ impl Image {
         Some((segment.address, self.range(segment.offset, segment.file_size)?))
     }
 
-    fn loaded(&self) -> impl Iterator<Item = &Segment> {
+    pub fn loaded(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.kind == libc::PT_LOAD)
     }
 

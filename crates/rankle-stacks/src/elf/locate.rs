@@ -27,7 +27,7 @@ pub fn image(pid: u32, maps: &Maps, mapping: &Mapping) -> Option<Image> {
         .into_iter()
         .find_map(|path| open(path).filter(is_mapped_file))
         .or_else(|| open(format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.end)))
-        .or_else(|| from_memory(pid, base()?))
+        .or_else(|| from_segments(base()?, |address, length| read_memory(pid, address, length)))
 }
 
 /// The first page holds the size of every segment, and the build id when there is one.
@@ -38,8 +38,8 @@ fn starts_alike(image: &Image, page: &[u8]) -> bool {
 
 /// Puts the loaded segments back at their file offsets. That gives the unwind tables, the dynamic
 /// symbols and the build id.
-fn from_memory(pid: u32, base: u64) -> Option<Image> {
-    let mut loaded = segments(&read_memory(pid, base, 4096))?;
+pub fn from_segments(base: u64, read: impl Fn(u64, u64) -> Vec<u8>) -> Option<Image> {
+    let mut loaded = segments(&read(base, 4096))?;
     loaded.retain(|segment| segment.kind == libc::PT_LOAD);
     let bias = base.wrapping_sub(loaded.first().map(|first| first.address.wrapping_sub(first.offset))?);
     let size = loaded.iter().map(|segment| segment.offset.saturating_add(segment.file_size)).max()?;
@@ -48,11 +48,8 @@ fn from_memory(pid: u32, base: u64) -> Option<Image> {
     }
     let mut bytes = vec![0; size as usize];
     for segment in loaded {
-        let copy = read_memory(pid, segment.address.wrapping_add(bias), segment.file_size);
+        let copy = read(segment.address.wrapping_add(bias), segment.file_size);
         bytes[segment.offset as usize..][..copy.len()].copy_from_slice(&copy);
     }
-    // The section headers were not loaded: clear e_shoff, e_shnum and e_shstrndx.
-    bytes[40..48].fill(0);
-    bytes[60..64].fill(0);
-    Image::from_memory(bytes, bias)
+    Image::without_sections(bytes, bias)
 }

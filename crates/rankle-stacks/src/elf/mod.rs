@@ -6,7 +6,8 @@ mod locate;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub use image::{Bytes, Image, Reader};
+pub use image::{Bytes, Image, Reader, Segment, segments};
+pub use locate::from_segments;
 
 use crate::live::{Mapping, Maps, lock};
 use crate::unwind::Tables;
@@ -14,7 +15,8 @@ use crate::unwind::Tables;
 pub struct Module {
     /// As the process spells it, or `[vdso]`.
     pub path: String,
-    /// The process in which it was first seen, whose root folder may hold its debug file.
+    /// The process in which it was first seen, whose root folder may hold its debug file. Zero
+    /// for a module of a core file.
     pub pid: u32,
     pub image: Image,
     pub tables: Tables,
@@ -36,7 +38,7 @@ impl Modules {
         let load = || {
             let image = locate::image(pid, maps, mapping)?;
             let path = path.strip_suffix(" (deleted)").unwrap_or(path).to_owned();
-            Some(Arc::new(Module { path, pid, tables: Tables::new(&image), image }))
+            Some(Module::new(path, pid, image))
         };
         let cell = Arc::clone(lock(&self.0).entry(mapping.file()).or_default());
         let mut tried = false;
@@ -56,6 +58,10 @@ impl Modules {
 }
 
 impl Module {
+    pub fn new(path: String, pid: u32, image: Image) -> Arc<Module> {
+        Arc::new(Module { path, pid, tables: Tables::new(&image), image })
+    }
+
     pub fn is_vdso(&self) -> bool {
         self.path == "[vdso]"
     }

@@ -2,14 +2,16 @@
 
 mod scan;
 mod tables;
+mod target;
 
 use std::sync::Arc;
 
 pub use tables::Tables;
+pub use target::{Layout, Words};
 
 use crate::arch::{self, Registers};
 use crate::elf::Module;
-use crate::live::{Memory, Space};
+use crate::live::Memory;
 use tables::Rule;
 
 /// The most machine-code frames that a stack may have. The inner ones are kept.
@@ -53,15 +55,15 @@ pub enum Step {
 }
 
 pub struct Unwinder<'a> {
-    space: &'a Space,
-    memory: &'a mut Memory,
+    space: &'a dyn Layout,
+    memory: &'a mut dyn Words,
     context: gimli::UnwindContext<usize>,
     /// How many more candidates a scan may follow up.
     trials: u32,
 }
 
 impl<'a> Unwinder<'a> {
-    pub fn new(space: &'a Space, memory: &'a mut Memory) -> Self {
+    pub fn new(space: &'a dyn Layout, memory: &'a mut dyn Words) -> Self {
         Self { space, memory, context: gimli::UnwindContext::new(), trials: 200 }
     }
 
@@ -114,11 +116,22 @@ impl<'a> Unwinder<'a> {
             let code = module.as_ref().and_then(|module| module.image.at(address + u64::from(!exact)));
             code.is_some_and(|code| code.starts_with(arch::SIGRETURN))
         };
-        let signal = rule.as_ref().is_some_and(|rule| rule.signal) || at_sigreturn();
+        let signal = rule.as_ref().is_some_and(|rule| rule.signal)
+            || at_sigreturn()
+            || (rule.is_none() && self.is_loose_trampoline(registers.pc));
         // Nothing called the trampoline: the handler returns to its first instruction.
         let address = address.wrapping_add(u64::from(signal && !exact));
         let start = rule.as_ref().map(|rule| rule.function.start);
         (Activation { module, address, start, signal, registers, contents: None }, rule)
+    }
+
+    /// An emulator that has no vdso keeps its signal trampoline in a page that belongs to no file.
+    fn is_loose_trampoline(&mut self, pc: u64) -> bool {
+        if !self.space.is_code(pc) || self.space.code(pc).is_some() {
+            return false;
+        }
+        let words = [pc, pc.wrapping_add(8)].into_iter().map_while(|at| self.memory.word(at));
+        Vec::from_iter(words.flat_map(u64::to_ne_bytes)).starts_with(arch::SIGRETURN)
     }
 
     fn rule(&mut self, module: &Module, address: u64) -> Option<Rule> {

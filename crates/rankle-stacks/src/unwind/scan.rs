@@ -26,7 +26,7 @@ impl Unwinder<'_> {
     pub(super) fn scan(&mut self, frame: &Activation, rule: Option<&Rule>) -> Option<Walk> {
         let mut registers = frame.registers;
         let mut fp = registers.sp().checked_next_multiple_of(16)?;
-        let mut limit = self.space.maps.find(fp)?.end.min(fp.saturating_add(REACH));
+        let mut limit = self.space.end_of_mapping(fp)?.min(fp.saturating_add(REACH));
         let mut best = None;
         while fp < limit && self.trials > 0 {
             registers.set(arch::FP, Some(fp));

@@ -9,10 +9,9 @@ use gimli::{
     UnwindSection, Value,
 };
 
-use super::Step;
+use super::{Step, Words};
 use crate::arch::{self, Registers};
 use crate::elf::{Image, Reader};
-use crate::live::Memory;
 
 type Entry = FrameDescriptionEntry<Reader>;
 /// The code range and section offset of each entry, in order of address.
@@ -127,7 +126,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn apply(&self, registers: &Registers, memory: &mut Memory) -> Step {
+    pub fn apply(&self, registers: &Registers, memory: &mut dyn Words) -> Step {
         let rule = self.saved.iter().find(|(register, _)| *register == self.return_address);
         if matches!(rule, Some((_, RegisterRule::Undefined))) {
             return Step::Outermost;
@@ -173,7 +172,7 @@ impl Rule {
         expression: &UnwindExpression<usize>,
         cfa: Option<u64>,
         registers: &Registers,
-        memory: &mut Memory,
+        memory: &mut dyn Words,
     ) -> Option<u64> {
         let expression = expression.get(&EhFrame::from(self.section.clone())).ok()?;
         let mut evaluation = expression.evaluation(self.encoding);

@@ -41,9 +41,13 @@ pub fn place_of(name: &str, marker: &str) -> Option<String> {
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
     /// A folder with `name` compiled as `program`, or `None` when its compiler is missing.
     pub fn with(name: &str, flags: &str) -> Option<Self> {
-        let folder = Self(tempfile::tempdir().unwrap());
+        let folder = Self::empty();
         folder.compile(name, &format!("-o program {flags}")).then_some(folder)
     }
 

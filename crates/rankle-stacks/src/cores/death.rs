@@ -1,0 +1,89 @@
+//! The signal that a core's process died of.
+//!
+//! The handlers of Open MPI, UCX and gfortran print a backtrace and raise the signal again, so the
+//! kernel notes a signal that the process sent to itself. The fault is then in the signal frame on
+//! the stack.
+
+use rankle_model::{Sender, Signal};
+
+use super::dump::Dump;
+use super::notes::Siginfo;
+use crate::arch::{self, Registers};
+use crate::unwind::{Activation, Walk};
+
+const SEGV_MAPERR: i32 = 1;
+const SEGV_ACCERR: i32 = 2;
+const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+/// The other signals that make the kernel write a core.
+const DUMPING: [i32; 6] =
+    [libc::SIGABRT, libc::SIGQUIT, libc::SIGTRAP, libc::SIGSYS, libc::SIGXCPU, libc::SIGXFSZ];
+
+/// `walk` is that of the core's first thread.
+pub fn signal(dump: &Dump, walk: Option<&Walk>) -> Option<Signal> {
+    let notes = &dump.notes;
+    let number = notes.threads.first()?.signal;
+    if notes.by_debugger || !(FAULTS.contains(&number) || DUMPING.contains(&number)) {
+        return None;
+    }
+    let frames = walk.map_or(&[][..], |walk| &walk.frames);
+    let last = notes.siginfo.filter(|info| info.number == number);
+    let sender = last
+        .filter(|info| matches!(info.code, libc::SI_USER | libc::SI_TKILL | libc::SI_QUEUE))
+        .map(|info| info.detail as u32)
+        .filter(|&pid| pid != notes.pid && pid != 0);
+    let raised_again = sender.is_none() && last.is_none_or(|info| info.code <= 0);
+    // The outermost, since a handler may fail in its turn.
+    let first_fault = (1..frames.len()).rev().filter(|&at| frames[at - 1].signal).find_map(|at| {
+        let (sp, interrupted) = (frames[at - 1].registers.sp(), &frames[at].registers);
+        let bare = || bare_fault(dump, sp).filter(|_| raised_again && number == libc::SIGSEGV);
+        Some((described_fault(dump, sp, interrupted).or_else(bare)?, &frames[at..]))
+    });
+    let Some((info, frames)) = first_fault.or(last.map(|info| (info, frames))) else {
+        return Some(Signal { number, ..Signal::default() });
+    };
+    let has_address = FAULTS.contains(&info.number) && (1..libc::SI_KERNEL).contains(&info.code);
+    let address = has_address.then_some(info.detail);
+    Some(Signal {
+        number: info.number,
+        code: info.code,
+        address,
+        overflow: info.number == libc::SIGSEGV && address.is_some_and(|at| is_overflow(dump, at, frames)),
+        sender: sender.filter(|_| first_fault.is_none()).map(|pid| Sender {
+            pid,
+            name: None,
+            launcher: pid == notes.parent,
+        }),
+        handled: false,
+    })
+}
+
+/// The kernel fills in a frame's siginfo only for a handler that asks for it, and otherwise leaves
+/// old stack contents there. So it must agree with the registers.
+fn described_fault(dump: &Dump, sp: u64, interrupted: &Registers) -> Option<Siginfo> {
+    let info = Siginfo::parse(dump.read(sp.wrapping_add(arch::SIGINFO), 24))?;
+    let page_fault = arch::fault_address(sp, |at| dump.word(at));
+    let agrees = match info.number {
+        libc::SIGSEGV | libc::SIGBUS => info.detail == page_fault.unwrap_or(0),
+        libc::SIGFPE | libc::SIGILL => info.detail == interrupted.pc,
+        _ => false,
+    };
+    (agrees && (1..=libc::SI_KERNEL).contains(&info.code)).then_some(info)
+}
+
+fn bare_fault(dump: &Dump, sp: u64) -> Option<Siginfo> {
+    let address = arch::fault_address(sp, |at| dump.word(at))?;
+    let code = if dump.mapping(address).is_some() { SEGV_ACCERR } else { SEGV_MAPERR };
+    Some(Siginfo { number: libc::SIGSEGV, code, detail: address })
+}
+
+/// Whether an address is in the faulting function's own frame, or close below it, and yet lower
+/// than the stack that holds its callers.
+fn is_overflow(dump: &Dump, address: u64, frames: &[Activation]) -> bool {
+    /// The furthest that code writes below the stack pointer, in a push or a probe.
+    const REACH: u64 = 64 << 10;
+    let in_stack = |frame: &Activation| dump.mapping(frame.registers.sp()).filter(|load| load.writable);
+    let stack = frames.iter().skip(1).chain(frames.first()).find_map(in_stack);
+    stack.zip(frames.first()).is_some_and(|(stack, inner)| {
+        (inner.registers.sp().saturating_sub(REACH)..stack.address).contains(&address)
+    })
+}
