@@ -8,6 +8,7 @@ use rankle_model::{Frame, Process, Sample, Stack, StackTable, State, Syscall, Ta
 
 use crate::live::{Call, GONE, Look, Report, Waits};
 use crate::motion::{self, Seen};
+use crate::python::{Gil, Sight};
 use crate::symbols::Symbols;
 use crate::unwind::{Activation, End, Walk};
 
@@ -51,7 +52,8 @@ impl<'a> Assembler<'a> {
                 all[index] = Some(look);
             }
         }
-        let threads: Vec<_> = order.iter().map(|&tid| self.thread(tid, &looks[&tid])).collect();
+        let mut threads: Vec<_> = order.iter().map(|&tid| self.thread(tid, &looks[&tid])).collect();
+        self.mark_gil(&mut threads, &looks);
         let gone =
             threads.iter().flat_map(|thread| &thread.samples).all(|sample| sample.state == State::Exited);
         let problem = reports.iter().find_map(|report| report.problem.clone());
@@ -73,7 +75,7 @@ impl<'a> Assembler<'a> {
             };
             thread.name.clone_from(&look.name);
             let stack = look.walk.as_ref().map(|walk| {
-                let (stack, view) = self.stack(walk, look.state == State::Running);
+                let (stack, view) = self.stack(walk, &look.python, look.state == State::Running);
                 seen.push(view);
                 stack
             });
@@ -83,10 +85,55 @@ impl<'a> Assembler<'a> {
         Thread { active_frame: motion::active_frame(&seen), advanced: motion::advanced(&seen), ..thread }
     }
 
-    fn stack<'w>(&mut self, walk: &'w Walk, running: bool) -> (u32, Seen<'w>) {
-        let mut stack = Stack { frames: Vec::new(), truncated: walk.end != End::Outermost };
-        let mut seen = Seen { walk, running, positions: Vec::new(), outside_mpi: None };
+    /// Only a lock that never changed hands is marked: threads that take turns are not kept waiting.
+    fn mark_gil(&mut self, threads: &mut [Thread], looks: &HashMap<u32, Vec<Option<&Look>>>) {
+        let steady = |tid: u32| {
+            let mut all = looks[&tid].iter().map(|look| look.and_then(|look| look.python.gil));
+            all.next()?.filter(|&first| all.all(|later| later == Some(first)))
+        };
+        let gils: Vec<_> = threads.iter().map(|thread| (thread.tid, steady(thread.tid))).collect();
+        for (thread, &(tid, gil)) in threads.iter_mut().zip(&gils) {
+            let Some(gil) = gil else { continue };
+            thread.holds_gil = gil.held_here;
+            if !gil.held_here && looks[&tid].iter().flatten().any(|look| self.waits_for(&gil, look)) {
+                let holder = gils.iter().find(|(_, other)| *other == Some(Gil { held_here: true, ..gil }));
+                thread.awaits_gil = holder.map(|&(tid, _)| tid);
+                // It wakes every few milliseconds to ask for the lock, which is no work.
+                (thread.active_frame, thread.advanced) = (None, false);
+            }
+        }
+    }
+
+    fn waits_for(&mut self, gil: &Gil, look: &Look) -> bool {
+        if let Some(Call { waits: Some(Waits::Futex { address, .. }), .. }) = &look.call {
+            return gil.has_futex(*address);
+        }
+        // One that has just woken shows no futex. The interpreter has this call only in that wait.
+        let frames = look.walk.as_ref().map_or(&[][..], |walk| &walk.frames);
+        let inner = frames.iter().position(|activation| look.python.is_interpreter(activation));
+        let callee = inner.and_then(|inner| frames.get(inner.checked_sub(1)?));
+        callee.is_some_and(|callee| self.symbols.frames(callee)[0].name().contains("pthread_cond_timedwait"))
+    }
+
+    fn stack<'w>(&mut self, walk: &'w Walk, python: &'w Sight, running: bool) -> (u32, Seen<'w>) {
+        let mut stack = Stack { frames: Vec::new(), truncated: walk.end != End::Outermost || python.cut };
+        let mut seen = Seen { walk, running, positions: Vec::new(), calls: Vec::new(), outside_mpi: None };
+        let mut calls = python.calls.iter().peekable();
+        let mut add_calls = |this: &mut Self, frames: &mut Vec<u32>, host: usize| {
+            while let Some(call) = calls.next_if(|call| call.host >= host) {
+                seen.calls.push((frames.len() as u32, call));
+                frames.push(intern(&mut this.frames, &mut this.table.frames, python.frame(call)));
+            }
+        };
+        add_calls(self, &mut stack.frames, walk.frames.len());
         for (depth, activation) in walk.frames.iter().rev().enumerate() {
+            let index = walk.frames.len() - 1 - depth;
+            let is_host = python.calls.iter().any(|call| call.host == index);
+            if is_host || python.replaces(activation, || self.symbols.frames(activation)[0].name()) {
+                add_calls(self, &mut stack.frames, index);
+                seen.positions.push((stack.frames.len() as u32).saturating_sub(1));
+                continue;
+            }
             let (frames, in_mpi) = self.place(activation);
             if *in_mpi {
                 seen.outside_mpi.get_or_insert(depth);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rankle_model::State;
 
 use super::calls::{self, Call};
-use super::memory::{Memory, probe};
+use super::memory::{Memory, probe, read_memory};
 use super::patience::{Switches, blocked_entry};
 use super::procfs::{self, Stat, Task};
 use super::space::Space;
@@ -15,7 +15,7 @@ use super::stop::{self, Failure};
 use super::{lock, refusal};
 use crate::arch::Registers;
 use crate::elf::Modules;
-use crate::python;
+use crate::python::{self, Interpreter, Remote};
 use crate::unwind::{End, Unwinder, Walk};
 
 /// A process, and what is kept about it from one sample to the next.
@@ -26,11 +26,13 @@ pub struct Subject {
     space: Option<Space>,
     /// For each thread, the memory beyond its inner stack that its last walk needed.
     far_blocks: HashMap<u32, Vec<u64>>,
+    /// Known once a stack has run through it.
+    interpreter: Option<Result<Box<Interpreter>, String>>,
 }
 
 impl Subject {
     pub fn new(pid: u32, compare: bool) -> Self {
-        Self { pid, compare, space: None, far_blocks: HashMap::new() }
+        Self { pid, compare, space: None, far_blocks: HashMap::new(), interpreter: None }
     }
 }
 
@@ -41,7 +43,6 @@ pub struct Look {
     pub state: State,
     pub walk: Option<Walk>,
     pub call: Option<Call>,
-    #[allow(dead_code)]
     pub python: python::Sight,
 }
 
@@ -79,6 +80,11 @@ pub struct Visit {
     fresh_maps: bool,
     /// As counted when the sample began.
     main_switches: Option<Switches>,
+    python_threads: Option<python::Threads>,
+}
+
+fn remote(task: Task) -> Remote<'static> {
+    Remote::new(move |address, length| read_memory(task.tid, address, length))
 }
 
 /// The calling thread is still attached to a thread that did not stop, and must end.
@@ -91,7 +97,17 @@ impl Visit {
         let tracer = status.and_then(|status| status.tracer()).filter(|&pid| pid != std::process::id());
         let progress = Progress { report: Report { tracer, ..Report::default() }, pulse: None };
         let (progress, modules) = (Arc::new(Mutex::new(progress)), Arc::clone(modules));
-        Self { subject, progress, modules, states_only, pending: None, fresh_maps: false, main_switches }
+        let (pending, python_threads) = (None, None);
+        Self {
+            subject,
+            progress,
+            modules,
+            states_only,
+            pending,
+            fresh_maps: false,
+            main_switches,
+            python_threads,
+        }
     }
 
     /// After an error, another thread may call this again to do the rest.
@@ -169,7 +185,36 @@ impl Visit {
             self.read_maps(task)?;
             self.take(task, stat, look)?;
         }
+        if self.subject.interpreter.is_none() {
+            let found = look.walk.as_ref().and_then(|walk| Interpreter::on(walk, &mut remote(task)));
+            self.subject.interpreter = found.map(|found| found.map(Box::new));
+            match &self.subject.interpreter {
+                // Python's frames must be from the same moment as the native ones.
+                Some(Ok(_)) => self.take(task, stat, look)?,
+                Some(Err(problem)) => self.complain(problem.clone()),
+                None => {}
+            }
+        }
+        // A thread that is entering or leaving a function has its frames in disorder for an instant.
+        for _ in 0..3 {
+            if look.python.unreadable {
+                std::thread::sleep(Duration::from_micros(200));
+                self.python_threads = None;
+                self.take(task, stat, look)?;
+            }
+        }
+        if look.python.unreadable {
+            self.complain(python::UNREADABLE.to_owned());
+        }
         Ok(())
+    }
+
+    /// Lists Python's threads, once in a visit, and gives the id by which this one knows itself.
+    fn python_id(&mut self, task: Task) -> Option<u32> {
+        let interpreter = self.subject.interpreter.as_ref()?.as_ref().ok()?;
+        self.python_threads.get_or_insert_with(|| interpreter.threads(&mut remote(task)));
+        let inner = || task.status()?.field("NSpid")?.rsplit('\t').next()?.parse().ok();
+        Some(inner().unwrap_or(task.tid))
     }
 
     fn read_maps(&mut self, task: Task) -> Result<(), Failure> {
@@ -179,6 +224,8 @@ impl Visit {
     }
 
     fn take(&mut self, task: Task, stat: &Stat, look: &mut Look) -> Result<(), Failure> {
+        let id = self.python_id(task);
+        let python = self.python_threads.as_ref().zip(id);
         let Some(space) = &self.subject.space else { return Ok(()) };
         // If the memory map is locked, it is better to hang here than while holding a thread.
         probe(task.tid).map_err(Failure::Refused)?;
@@ -189,6 +236,7 @@ impl Visit {
             let top = space.maps.find(seen.sp).map(|mapping| mapping.end);
             let mut memory = Memory::copy(task.tid, seen.sp, top, &[]);
             let call = seen.call.map(|(number, arguments)| calls::describe(task, space, number, arguments));
+            let calls = python.and_then(|(threads, id)| threads.calls(id, &mut remote(task)));
             // A thread that moved meanwhile has spoilt the copy.
             entry = task.entry().map_err(Failure::Refused)?;
             if entry != Some(seen) {
@@ -215,6 +263,7 @@ impl Visit {
                 walk.hash_contents(&mut memory);
             }
             let good = walk.end != End::Lost && !walk.doubtful;
+            look.python = python.map(|(threads, id)| threads.sight(id, calls, &walk)).unwrap_or_default();
             (look.walk, look.call) = (Some(walk), call);
             let harmless = match look.state {
                 State::Stopped => true,
@@ -224,31 +273,35 @@ impl Visit {
             if good || !harmless || task.entry().ok() != Some(entry) {
                 return Ok(());
             }
-            return self.stop(task, look);
+            return self.stop(task, id, look);
         }
         (look.state, look.call) = (State::Running, None);
-        self.stop(task, look)
+        self.stop(task, id, look)
     }
 
-    fn stop(&mut self, task: Task, look: &mut Look) -> Result<(), Failure> {
+    fn stop(&mut self, task: Task, python_id: Option<u32>, look: &mut Look) -> Result<(), Failure> {
+        let python = self.python_threads.as_ref().zip(python_id);
         let Some(space) = &self.subject.space else { return Ok(()) };
         for last in [false, true] {
             let far = self.subject.far_blocks.get(&task.tid).map_or(&[][..], Vec::as_slice);
             let copy = |registers: &Registers| {
                 let top = space.maps.find(registers.sp()).map(|mapping| mapping.end);
-                Memory::copy(task.tid, registers.sp(), top, far)
+                let calls = python.and_then(|(threads, id)| threads.calls(id, &mut remote(task)));
+                (Memory::copy(task.tid, registers.sp(), top, far), calls)
             };
-            let mut held = stop::hold(task, || self.beat(), copy)?;
+            let held = stop::hold(task, || self.beat(), copy)?;
             *lock(&self.progress).report.pause.get_or_insert_default() += held.pause;
             if held.was_stopped {
                 look.state = State::Stopped;
             }
-            let mut walk = Unwinder::new(space, &mut held.copy).walk(held.registers);
-            let mut late = std::mem::take(&mut held.copy.late);
+            let (mut memory, calls) = held.copy;
+            let mut walk = Unwinder::new(space, &mut memory).walk(held.registers);
+            let mut late = std::mem::take(&mut memory.late);
             late.retain(|&block| !space.is_code(block));
             if self.subject.compare {
-                walk.hash_contents(&mut held.copy);
+                walk.hash_contents(&mut memory);
             }
+            look.python = python.map(|(threads, id)| threads.sight(id, calls, &walk)).unwrap_or_default();
             look.walk = Some(walk);
             if late.is_empty() {
                 break;

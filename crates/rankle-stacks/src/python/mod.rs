@@ -1,5 +1,100 @@
-//! Python's frames.
+//! Reads CPython's frames from outside, and finds their places among the native ones.
+//!
+//! Nothing here stops a thread or runs code in the process. The caller reads a thread's frames
+//! while it is blocked or held, so that they are from the same moment as its native stack.
+
+mod build;
+mod calls;
+mod layout;
+mod lines;
+mod remote;
+mod threads;
+mod weave;
+
+use std::sync::Arc;
+
+use rankle_model::Frame;
+
+pub use calls::Call;
+pub use remote::Remote;
+pub use threads::{Gil, Threads};
+
+use crate::elf::Module;
+use crate::unwind::{Activation, Walk};
+use build::Build;
+use layout::Layout;
+
+/// For the user, when a known version's memory is not as expected.
+pub const UNREADABLE: &str = "a thread's Python frames could not be read, so it shows the interpreter's own";
+
+/// A Python interpreter in one process.
+#[derive(Clone)]
+pub struct Interpreter {
+    module: Arc<Module>,
+    build: Arc<Build>,
+    layout: Layout,
+    /// The address of `_PyRuntime`.
+    runtime: u64,
+}
+
+impl Interpreter {
+    /// The interpreter that a stack runs through, or why it cannot be read.
+    pub fn on(walk: &Walk, remote: &mut Remote) -> Option<Result<Self, String>> {
+        let (activation, module, build) = walk.frames.iter().find_map(|activation| {
+            let module = activation.module.as_ref()?;
+            Some((activation, module, Build::of(module)?))
+        })?;
+        // The program counter is the instruction or just past it, and the bias is in whole pages.
+        let bias = activation.registers.pc.wrapping_sub(activation.address) & !0xfff;
+        let runtime = bias.wrapping_add(build.runtime);
+        Some(match build.minor().and_then(|minor| Layout::of(minor, runtime, remote)) {
+            Some(layout) => Ok(Self { module: Arc::clone(module), build, layout, runtime }),
+            None => Err(format!("rankle cannot read {}, so only native frames are shown", build.name())),
+        })
+    }
+
+    fn runs(&self, activation: &Activation) -> bool {
+        activation.module.as_ref().is_some_and(|module| Arc::ptr_eq(module, &self.module))
+    }
+}
 
 /// What one sample shows of a thread's Python side.
 #[derive(Default)]
-pub struct Sight {}
+pub struct Sight {
+    /// Outermost first.
+    pub calls: Vec<Call>,
+    /// Outer calls are missing.
+    pub cut: bool,
+    /// The lock that this thread needs to run Python, if some thread has it.
+    pub gil: Option<Gil>,
+    /// The thread is in the interpreter, but its frames made no sense.
+    pub unreadable: bool,
+    module: Option<Arc<Module>>,
+}
+
+impl Sight {
+    pub fn is_interpreter(&self, activation: &Activation) -> bool {
+        self.module.as_ref().zip(activation.module.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+    }
+
+    /// Whether an activation gives way to the Python frames. `name` is asked for only in a program
+    /// that has the interpreter linked into it, whose own functions must stay.
+    pub fn replaces(&self, activation: &Activation, name: impl FnOnce() -> String) -> bool {
+        let Some(module) = &self.module else { return false };
+        let file = module.path.rsplit('/').next().unwrap_or_default();
+        !self.calls.is_empty()
+            && self.is_interpreter(activation)
+            && (file.contains("python") || name().trim_start_matches('_').starts_with("Py"))
+    }
+
+    pub fn frame(&self, call: &Call) -> Frame {
+        Frame {
+            function: Some(call.function.clone()),
+            file: Some(call.file.clone()),
+            line: call.line,
+            module: self.module.as_ref().map(|module| module.path.clone()).unwrap_or_default(),
+            python: true,
+            ..Frame::default()
+        }
+    }
+}
