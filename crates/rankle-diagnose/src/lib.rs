@@ -2,11 +2,12 @@
 //!
 //! `job` turns an examination into one view of each rank, from `thread`'s reading of the stack
 //! samples and from the probe. `graph` works out who waits for whom, and each module of `hang`
-//! words one kind of verdict.
+//! words one kind of verdict. `crash` does the same for processes that have failed.
 //!
 //! This crate is internal to rankle and has no stable interface.
 
 mod comms;
+mod crash;
 mod draft;
 pub mod frames;
 mod graph;
@@ -22,6 +23,7 @@ mod slowdown;
 mod tests;
 mod thread;
 
+pub use crash::{ends_in_traceback, with_failures};
 pub use draft::shell_word;
 
 use graph::Graph;
@@ -48,6 +50,12 @@ pub fn examine(examination: &Examination, detail: Detail) -> Report {
             Ok(findings) => report.findings = findings,
             Err(why_not) => report.outcome = format!("no hang seen: {why_not}"),
         },
+    }
+    if !report.findings.is_empty() && examination.ended_after.is_none() {
+        let scenes = crash::scene_in(examination);
+        if scenes.iter().any(|scene| !scene.failures.is_empty()) {
+            report = with_failures(report, &scenes, None, detail);
+        }
     }
     if let Some(seconds) = examination.ended_after {
         report.warnings.append(&mut report.findings);
@@ -91,13 +99,14 @@ pub fn combine(reports: impl IntoIterator<Item = Report>) -> Report {
 /// What a whole run shows.
 pub fn explain(run: &Run, detail: Detail) -> Report {
     // The latest first: a hang is what ended a run that had crawled before.
-    let mut report = combine(run.examinations.iter().rev().map(|examination| examine(examination, detail)));
+    let stalls = combine(run.examinations.iter().rev().map(|examination| examine(examination, detail)));
+    let mut report = with_failures(stalls, &run.scenes, run.exit_code, detail);
     report.notes.extend(run.notes.iter().cloned());
-    if !run.attached {
+    if !run.attached && !run.scenes.iter().any(crash::is_dump) {
         let ended =
             run.exit_code.map_or(String::new(), |code| format!("; {} exited with code {code}", run.program));
         let lasting = if report.warnings.is_empty() { "" } else { "lasting " };
-        report.outcome = format!("no {lasting}hang or slowdown was seen{ended}");
+        report.outcome = format!("no {lasting}failure, hang or slowdown was seen{ended}");
     }
     report
 }

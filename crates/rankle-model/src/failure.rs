@@ -14,6 +14,10 @@ pub struct Scene {
     pub size: u32,
     /// In the order in which they happened. Their stacks are in `snapshot`, by rank and pid.
     pub failures: Vec<Failure>,
+    /// The ranks had been making progress at regular times.
+    pub has_rhythm: bool,
+    /// The whole job was sent this signal, from outside or by rankle. Such a scene shows nothing else.
+    pub signal: Option<i32>,
     pub snapshot: Snapshot,
 }
 
@@ -33,6 +37,8 @@ pub struct Failure {
     pub retried: bool,
     /// Its last lines on stderr, oldest first, with secrets hidden.
     pub stderr: Vec<String>,
+    /// When it wrote the last of them.
+    pub spoke_at: Option<Seconds>,
     /// The last MPI calls of the thread that failed, or else of the busiest; oldest first.
     pub calls: Vec<PastCall>,
     /// Its resident memory at the last look, in bytes.
@@ -41,6 +47,28 @@ pub struct Failure {
     pub heap: Option<HeapFault>,
     /// The core file that this was read from.
     pub core: Option<String>,
+}
+
+impl Failure {
+    /// Whether only what happens next can tell that it is a failure.
+    pub fn may_be_survived(&self) -> bool {
+        matches!(self.cause, Cause::Signal(Signal { handled: true, .. }) | Cause::Traceback)
+    }
+
+    /// Whether it is the launcher's signal to end the job.
+    pub fn is_teardown(&self) -> bool {
+        matches!(&self.cause, Cause::Signal(Signal { sender: Some(Sender { launcher: true, .. }), .. }))
+    }
+
+    /// Whether it is the end of a rank.
+    pub fn ends_rank(&self) -> bool {
+        !self.child && !self.may_be_survived()
+    }
+
+    /// Whether a launcher is likely to end the job for it.
+    pub fn is_grave(&self) -> bool {
+        self.ends_rank() && self.cause != Cause::Exit { code: 0 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +82,8 @@ pub enum Cause {
     Exit {
         code: i32,
     },
+    /// It is still there, and its last words are a Python traceback.
+    Traceback,
     /// It ended without a word, of this signal if that is known. `oom` says that the kernel killed
     /// a process of its control group or node for want of memory at that time.
     Vanished {
@@ -80,7 +110,7 @@ pub struct Signal {
     pub overflow: bool,
     /// Another process, if one sent it.
     pub sender: Option<Sender>,
-    /// The program has a handler for it, and so may survive it.
+    /// The program has a handler for it that may let it survive.
     pub handled: bool,
 }
 

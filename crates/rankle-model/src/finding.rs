@@ -17,6 +17,7 @@ pub enum Kind {
     MpiUsageError,
     NetworkError,
     ResourceLimit,
+    LaunchFailure,
     Killed,
 }
 
@@ -36,8 +37,14 @@ impl Kind {
             Kind::MpiUsageError => "mpi-usage-error",
             Kind::NetworkError => "network-error",
             Kind::ResourceLimit => "resource-limit",
+            Kind::LaunchFailure => "launch-failure",
             Kind::Killed => "killed",
         }
+    }
+
+    /// Whether some process has died of it, or should have.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Kind::Hang | Kind::Slowdown)
     }
 }
 

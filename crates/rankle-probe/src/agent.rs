@@ -3,7 +3,31 @@
 use crate::sys::{self, Address, Descriptor};
 use core::ffi::CStr;
 use core::ptr;
-use rankle_shm::{AGENT_VARIABLE, MEMORY_NAME, RANK_VARIABLES, SOCKET_VARIABLE, Shared, hello};
+use rankle_shm::{
+    AGENT_VARIABLE, MEMORY_NAME, Notice, RANK_VARIABLES, SOCKET_VARIABLE, Shared, Tail, U8, hello,
+};
+
+/// The socket's name. A program may have cleared or overwritten its environment when it crashes.
+static NAME: [U8; 96] = [const { U8::zero() }; 96];
+
+/// Returns whether this process is one that an agent watches.
+pub fn remember_socket() -> bool {
+    let Some(name) = variable(SOCKET_VARIABLE).filter(|_| !is_rankle()) else { return false };
+    NAME.iter().zip(name.to_bytes()).for_each(|(slot, &byte)| slot.set(byte));
+    true
+}
+
+/// Sends a notice if an agent listens, and returns the connection. It starts none.
+pub fn send(notice: &Notice, tail: &Tail, patient: bool) -> Option<Descriptor> {
+    let name = NAME.each_ref().map(U8::get);
+    let name = name.split(|&byte| byte == 0).next().filter(|name| !name.is_empty())?;
+    let (socket, _) = connect(name, patient).ok()?;
+    let pieces = [
+        [ptr::from_ref(notice) as usize, size_of::<Notice>()],
+        [ptr::from_ref(tail) as usize, size_of::<Tail>()],
+    ];
+    transmit(&socket, &pieces, None).then_some(socket)
+}
 
 /// Before `main`: tells the agent of a process that may be a rank, and lets it trace this one.
 pub fn announce(linked: bool) {
@@ -49,7 +73,7 @@ pub fn share(prepare: impl FnOnce(&Shared)) -> Option<&'static Shared> {
     Some(shared)
 }
 
-fn variable(name: &CStr) -> Option<&'static CStr> {
+pub fn variable(name: &CStr) -> Option<&'static CStr> {
     // SAFETY: getenv returns null or a C string, which is used before the program runs on.
     unsafe { sys::getenv(name.as_ptr()).as_ref().map(|text| CStr::from_ptr(text)) }
 }
@@ -72,7 +96,7 @@ fn reach() -> Option<(Descriptor, i32)> {
     let name = variable(SOCKET_VARIABLE)?.to_bytes();
     // Waits up to three seconds for another process's attempt to start it.
     for _ in 0..600 {
-        match connect(name) {
+        match connect(name, true) {
             Err(sys::ECONNREFUSED) => {}
             result => return result.ok(),
         }
@@ -80,7 +104,7 @@ fn reach() -> Option<(Descriptor, i32)> {
         let (address, length) = address(name, b".start");
         // SAFETY: the length is that of the address.
         if unsafe { sys::bind(turn.0, &address, length) } == 0 {
-            return connect(name).ok().or_else(|| start().and_then(|()| connect(name).ok()));
+            return connect(name, true).ok().or_else(|| start().and_then(|()| connect(name, true).ok()));
         }
         sys::usleep(5000);
     }
@@ -114,11 +138,11 @@ fn address(name: &[u8], suffix: &[u8]) -> (Address, u32) {
     (address, length)
 }
 
-fn connect(name: &[u8]) -> Result<(Descriptor, i32), i32> {
+fn connect(name: &[u8], patient: bool) -> Result<(Descriptor, i32), i32> {
     let socket = socket().ok_or(0)?;
     let (address, length) = address(name, b"");
     // An agent that has stopped accepting may delay a process by this much, and no more.
-    let patience = [0i64, 250_000];
+    let patience = [0i64, if patient { 250_000 } else { 1 }];
     let mut peer = [0u32; 3];
     // SAFETY: each pointer is passed with the size of what it points to.
     unsafe {
@@ -134,7 +158,12 @@ fn connect(name: &[u8]) -> Result<(Descriptor, i32), i32> {
 }
 
 fn greet(socket: &Descriptor, greeting: u8, memory: Option<&Descriptor>) {
-    let piece = [&raw const greeting as usize, 1];
+    let tail = &raw const crate::stderr::RING as u64;
+    transmit(socket, &[[&raw const greeting as usize, 1], [&raw const tail as usize, 8]], memory);
+}
+
+/// Each piece is an address and a length.
+fn transmit(socket: &Descriptor, pieces: &[[usize; 2]; 2], memory: Option<&Descriptor>) -> bool {
     let descriptor = memory.map_or(-1, |memory| memory.0);
     let rights =
         sys::Rights { length: 20, level: sys::SOL_SOCKET, kind: sys::SCM_RIGHTS, descriptor, padding: 0 };
@@ -145,12 +174,12 @@ fn greet(socket: &Descriptor, greeting: u8, memory: Option<&Descriptor>) {
     let message = sys::Message {
         name: 0,
         name_length: 0,
-        pieces: &piece,
-        piece_count: 1,
+        pieces: pieces.as_ptr(),
+        piece_count: pieces.len(),
         control,
         control_length,
         flags: 0,
     };
     // SAFETY: everything that the message points to lives until the call returns.
-    unsafe { sys::sendmsg(socket.0, &message, sys::MSG_DONTWAIT | sys::MSG_NOSIGNAL) };
+    unsafe { sys::sendmsg(socket.0, &message, sys::MSG_DONTWAIT | sys::MSG_NOSIGNAL) > 0 }
 }

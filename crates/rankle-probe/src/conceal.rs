@@ -71,14 +71,22 @@ fn unbind(object: &Object, is_unbacked: impl Fn(usize) -> bool) {
         if bound == 0 || !is_unbacked(bound) {
             continue;
         }
-        // SAFETY: the slot is in a writable segment, and RELRO is lifted where it applies.
-        let clear = || unsafe { *(at as *mut usize) = 0 };
-        // The loader protects only the whole pages of RELRO.
-        let last_of_page = at | (sys::getpagesize() as usize - 1);
-        match object.segment(PT_GNU_RELRO, last_of_page) {
-            Some(_) => writable(at, 8, PROT_READ, clear),
-            None => clear(),
-        }
+        patch(object, at, 0);
+    }
+}
+
+/// Overwrites a word that the loader has relocated.
+pub fn patch(object: &Object, at: usize, value: usize) {
+    if object.segment(PT_LOAD, at).is_none_or(|segment| segment.flags & 2 == 0) {
+        return;
+    }
+    // SAFETY: the slot is in a writable segment, and RELRO is lifted where it applies.
+    let store = || unsafe { *(at as *mut usize) = value };
+    // The loader protects only the whole pages of RELRO.
+    let last_of_page = at | (sys::getpagesize() as usize - 1);
+    match object.segment(PT_GNU_RELRO, last_of_page) {
+        Some(_) => writable(at, 8, PROT_READ, store),
+        None => store(),
     }
 }
 

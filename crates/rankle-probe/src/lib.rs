@@ -4,6 +4,8 @@
 //! `MPI_Init` and `MPI_Finalize` a wrapper allocates nothing, takes no lock and makes no system
 //! call, except on a thread's first call. It never communicates, so ranks with and without it mix.
 //!
+//! It also holds a process that is about to die, so that the agent can look at it from outside.
+//!
 //! This crate is internal to rankle and has no stable interface.
 
 #![no_std]
@@ -17,8 +19,12 @@ mod conceal;
 mod death;
 mod elf;
 mod exports;
+mod next;
 mod rank;
 mod requests;
+mod signals;
+mod spare_stack;
+mod stderr;
 mod sys;
 
 #[used]
@@ -27,6 +33,15 @@ static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn constructor() {
         let _errno = sys::KeepErrno::new();
         let linked = conceal::unbacked_exports();
+        let watched = agent::remember_socket();
+        // A sanitizer has its own ways with signals, stacks and exits, and its own report.
+        let faults = watched && next::Next::new("__sanitizer_set_report_path").address() == 0;
+        signals::watch(faults);
+        stderr::follow();
+        death::watch(linked);
+        if faults {
+            spare_stack::provide();
+        }
         agent::announce(linked);
     }
     constructor

@@ -2,7 +2,7 @@
 
 use crate::abi::Library;
 use crate::exports::Call;
-use crate::{agent, sys};
+use crate::{agent, death, signals, sys};
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -87,6 +87,8 @@ pub fn init<const N: usize>(call: Call<N>) -> i32 {
     let mpi = Library::find();
     let shared = {
         let _errno = sys::KeepErrno::new();
+        death::become_rank();
+        signals::watch_teardown();
         agent::share(|shared| {
             shared.head.guard.set(GUARD);
             shared.head.abi.set(mpi.map_or(rankle_shm::abi::UNKNOWN, |mpi| mpi.abi.family));

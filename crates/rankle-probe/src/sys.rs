@@ -20,17 +20,41 @@ pub const MFD_CLOEXEC: c_long = 1;
 pub const PR_SET_PTRACER: c_int = 0x59616d61;
 pub const AT_EXECFN: usize = 31;
 pub const RLIMIT_FSIZE: c_int = 1;
+/// Private, anonymous, for a stack, and not reserved.
+pub const MAP_STACK_MEMORY: c_int = 0x24022;
+pub const EINTR: c_int = 4;
+pub const POLLIN: i16 = 1;
+pub const CLOCK_REALTIME: c_int = 0;
+pub const CLOCK_MONOTONIC: c_int = 1;
+pub const SIGILL: c_int = 4;
+pub const SIGTRAP: c_int = 5;
+pub const SIGABRT: c_int = 6;
+pub const SIGBUS: c_int = 7;
+pub const SIGFPE: c_int = 8;
+pub const SIGSEGV: c_int = 11;
+pub const SIGTERM: c_int = 15;
+pub const SIG_SETMASK: c_int = 2;
+pub const SI_KERNEL: c_int = 0x80;
+pub const SA_SIGINFO: c_int = 4;
+pub const SA_ONSTACK: c_int = 0x0800_0000;
+pub const SA_RESTART: c_int = 0x1000_0000;
 
 #[cfg(target_arch = "x86_64")]
 mod number {
     pub const GETTID: core::ffi::c_long = 186;
     pub const MEMFD_CREATE: core::ffi::c_long = 319;
+    pub const RT_TGSIGQUEUEINFO: core::ffi::c_long = 297;
+    /// Where a `ucontext_t` has the stack pointer, in words.
+    pub const CONTEXT_SP: usize = 20;
 }
 
 #[cfg(target_arch = "aarch64")]
 mod number {
     pub const GETTID: core::ffi::c_long = 178;
     pub const MEMFD_CREATE: core::ffi::c_long = 279;
+    pub const RT_TGSIGQUEUEINFO: core::ffi::c_long = 240;
+    /// Where a `ucontext_t` has the stack pointer, in words.
+    pub const CONTEXT_SP: usize = 54;
 }
 
 pub use number::*;
@@ -62,6 +86,53 @@ pub struct Rights {
     pub padding: c_int,
 }
 
+/// `struct sigaction`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Action {
+    pub handler: usize,
+    pub mask: [u64; 16],
+    pub flags: c_int,
+    pub restorer: usize,
+}
+
+impl Action {
+    pub const EMPTY: Action = Action { handler: 0, mask: [0; 16], flags: 0, restorer: 0 };
+}
+
+/// `siginfo_t`.
+#[repr(C)]
+pub struct Info {
+    signal: c_int,
+    errno: c_int,
+    pub code: c_int,
+    /// The address of a fault, or in its low half the sender's pid.
+    pub detail: usize,
+    rest: [usize; 13],
+}
+
+/// `stack_t`.
+#[repr(C)]
+pub struct SignalStack {
+    pub start: usize,
+    pub flags: c_int,
+    pub size: usize,
+}
+
+impl SignalStack {
+    pub const NONE: SignalStack = SignalStack { start: 0, flags: 2, size: 0 };
+}
+
+/// `struct pollfd`.
+#[repr(C)]
+pub struct Poll {
+    pub descriptor: c_int,
+    pub wanted: i16,
+    pub found: i16,
+}
+
+type Hook = Option<extern "C" fn()>;
+
 #[link(name = "c")]
 #[link(name = "pthread")]
 unsafe extern "C" {
@@ -71,6 +142,15 @@ unsafe extern "C" {
     pub safe fn abort() -> !;
     pub safe fn __errno_location() -> *mut c_int;
     pub safe fn geteuid() -> c_uint;
+    pub safe fn getpid() -> c_int;
+    pub safe fn getppid() -> c_int;
+    pub safe fn raise(signal: c_int) -> c_int;
+    pub safe fn on_exit(hook: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+    pub safe fn __register_atfork(before: Hook, parent: Hook, child: Hook, library: usize) -> c_int;
+    pub safe fn pthread_sigmask(how: c_int, new: &[u64; 16], old: Option<&mut [u64; 16]>) -> c_int;
+    pub safe fn sigaltstack(new: Option<&SignalStack>, old: Option<&mut SignalStack>) -> c_int;
+    pub safe fn poll(source: &mut Poll, one: usize, milliseconds: c_int) -> c_int;
+    safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn getpagesize() -> c_int;
     pub safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
@@ -133,6 +213,13 @@ pub fn thread_pointer() -> u64 {
         core::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
     }
     pointer
+}
+
+/// In nanoseconds.
+pub fn now(clock: c_int) -> u64 {
+    let mut time = [0; 2];
+    clock_gettime(clock, &mut time);
+    time[0] * 1_000_000_000 + time[1]
 }
 
 pub fn errno() -> c_int {

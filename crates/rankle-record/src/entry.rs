@@ -1,6 +1,6 @@
 //! The entries of a record. They are also all that a run's nodes say to each other.
 
-use rankle_model::{Case, RankSet, Seconds, Snapshot};
+use rankle_model::{Case, RankSet, Scene, Seconds, Snapshot};
 use serde::{Deserialize, Serialize};
 
 /// One launch within a run. A script that calls `mpirun` twice has two.
@@ -40,6 +40,7 @@ pub enum Entry {
         round: u32,
         after: Seconds,
     },
+    Scene(Scene),
     Note(String),
     /// An agent's last entry.
     Goodbye,

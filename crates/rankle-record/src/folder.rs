@@ -44,6 +44,11 @@ impl Folder {
         self.path.join(format!("{}.{WHOLE}", self.run))
     }
 
+    /// Lists the steps in which a rank has failed, while the run lasts.
+    pub fn alarm(&self) -> PathBuf {
+        self.path.join(format!("{}.alarm", self.run))
+    }
+
     pub fn coordinator_part(&self) -> PathBuf {
         self.part(COORDINATOR)
     }
@@ -65,6 +70,7 @@ impl Folder {
     /// Joins parts whose writers have finished into one file, to spare inodes.
     /// If that fails they stay as they are, and read the same.
     pub fn compact(&self, finished: &[PathBuf]) -> io::Result<()> {
+        let _ = fs::remove_file(self.alarm());
         let temporary = self.path.join(format!("{}.tmp", self.run));
         let join = || {
             let mut whole = create(&temporary)?;

@@ -7,9 +7,11 @@
 #![no_std]
 
 mod layout;
+mod notice;
 mod routines;
 
 pub use layout::*;
+pub use notice::{Notice, TAIL, Tail, event};
 pub use routines::{Many, NO_ROOT, ROUTINES, Routine, Shape};
 
 use core::ffi::CStr;
@@ -33,7 +35,7 @@ pub const RANK_VARIABLES: [&CStr; 10] = [
     c"SLURM_PROCID",
 ];
 
-/// The first byte that a process sends to the agent.
+/// The first byte that a process sends to the agent. The address of its [`Tail`] follows.
 pub mod hello {
     /// It has a rank variable and no MPI library, so far.
     pub const LAUNCHED: u8 = b'L';

@@ -1,16 +1,18 @@
 //! The agent's socket: a local one with an abstract name, so that nothing is left on disk.
 
+use crate::agent::tail::Tail;
 use nix::sys::socket::{
     self, AddressFamily, Backlog, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
     UnixAddr, sockopt,
 };
 use nix::sys::time::TimeVal;
 use rankle_model::Seconds;
+use rankle_shm::{Notice, event, hello};
 use serde::{Deserialize, Serialize};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-/// What rankle's own processes say to each other. The probe says one byte of [`rankle_shm::hello`].
+/// What rankle's own processes say to each other. The probe says a [`hello`] or a [`Notice`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     /// A supervisor has started its command. If its stderr comes along, the coordinator is to
@@ -22,14 +24,18 @@ pub enum Message {
     Scanning(bool),
     /// Some of the output cannot be scanned.
     Blind,
-    /// The command has exited. The agent answers by closing the link.
-    Exited { code: i32, signalled: bool },
+    /// The command has exited; `fatal` has its pid and the signal, if it died of one. The agent answers by closing the link.
+    Exited { code: i32, signalled: bool, fatal: Option<(u32, i32)> },
+    /// A supervisor has been sent a signal for the job.
+    Signalled { signal: i32, at: Seconds },
     /// From the agent: the job has been sent the signal of `--on-hang kill`.
     Killed,
 }
 
 pub enum Received {
-    Hello(u8, Option<OwnedFd>),
+    /// With the address of the tail of stderr.
+    Hello(u8, u64, Option<OwnedFd>),
+    Notice(Notice, Tail),
     Message(Message, Option<OwnedFd>),
     Nothing,
     Closed,
@@ -100,7 +106,8 @@ impl Link {
     }
 
     pub fn receive(&self) -> Received {
-        let (mut bytes, mut control) = ([0; 4096], nix::cmsg_space!(i32));
+        let (mut bytes, mut control) =
+            ([0; size_of::<Notice>() + size_of::<rankle_shm::Tail>()], nix::cmsg_space!(i32));
         let mut pieces = [IoSliceMut::new(&mut bytes)];
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
         let received =
@@ -116,12 +123,21 @@ impl Link {
             }
             _ => None,
         });
-        match received.bytes {
-            0 => Received::Closed,
-            1 => Received::Hello(bytes[0], descriptor),
-            length => serde_json::from_slice(&bytes[..length])
-                .map_or(Received::Closed, |m| Received::Message(m, descriptor)),
-        }
+        let length = received.bytes;
+        let parsed = match &bytes[..length] {
+            [greeting @ (hello::LAUNCHED | hello::LINKED | hello::INIT), address @ ..] => address
+                .try_into()
+                .ok()
+                .map(|at| Received::Hello(*greeting, u64::from_ne_bytes(at), descriptor)),
+            all @ [event::SIGNAL | event::ABORT | event::EXIT, ..] => {
+                all.get(size_of::<Notice>()..).and_then(Tail::parse).map(|tail| {
+                    // SAFETY: there are enough bytes, and any are a valid notice.
+                    Received::Notice(unsafe { all.as_ptr().cast::<Notice>().read_unaligned() }, tail)
+                })
+            }
+            json => serde_json::from_slice(json).ok().map(|message| Received::Message(message, descriptor)),
+        };
+        parsed.unwrap_or(Received::Closed)
     }
 }
 

@@ -21,6 +21,12 @@ impl Environment {
         let value = &self.0[memchr::memmem::find(&self.0, &key)? + key.len()..];
         std::str::from_utf8(value.split(|&byte| byte == 0).next()?).ok()
     }
+
+    pub fn pairs(&self) -> Vec<(String, String)> {
+        let text = String::from_utf8_lossy(&self.0);
+        let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +34,8 @@ pub struct Stat {
     pub name: String,
     pub state: State,
     pub parent: u32,
+    /// In bytes.
+    pub resident: u64,
     user_ticks: u64,
     threads: u32,
     started: u64,
@@ -54,13 +62,30 @@ pub fn user_time(pid: u32, tid: u32) -> Option<f64> {
     Some(parse_stat(&text(pid, &format!("task/{tid}/stat"))?)?.user_ticks as f64 / 100.0)
 }
 
+fn page_size() -> u64 {
+    // SAFETY: sysconf takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+/// What `wait` will give the parent of a process that has died, until it asks.
+pub fn exit_status(process: Process) -> Option<i32> {
+    let line = text(process.pid, "stat")?;
+    parse_stat(&line).filter(|stat| stat.started == process.started && stat.state == State::Exited)?;
+    line.rsplit_once(") ")?.1.split_whitespace().nth(49)?.parse().ok()
+}
+
+pub fn control_groups(pid: u32) -> String {
+    text(pid, "cgroup").unwrap_or_default()
+}
+
 fn parse_stat(line: &str) -> Option<Stat> {
     let (head, tail) = line.rsplit_once(") ")?;
-    let fields: Vec<&str> = tail.splitn(21, ' ').collect();
+    let fields: Vec<&str> = tail.splitn(23, ' ').collect();
     Some(Stat {
         name: head.split_once('(')?.1.to_owned(),
         state: State::from_letter(fields.first()?),
         parent: fields.get(1)?.parse().ok()?,
+        resident: fields.get(21)?.trim().parse::<u64>().ok()? * page_size(),
         user_ticks: fields.get(11)?.parse().ok()?,
         threads: fields.get(17)?.parse().ok()?,
         started: fields.get(19)?.parse().ok()?,
@@ -224,6 +249,7 @@ mod tests {
                 name: "a) R 1 (b".into(),
                 state: State::Stopped,
                 parent: 42,
+                resident: 0,
                 user_ticks: 0,
                 threads: 3,
                 started: 991

@@ -4,7 +4,8 @@ use crate::launchers::{is_launcher, is_wrapper};
 use crate::memory::Memory;
 use crate::procfs::{self, Family, Io, Process};
 use crate::run::witness;
-use rankle_model::{Phase, Rank, RankState, Seconds, State};
+use rankle_model::{PastCall, Phase, Rank, RankState, Seconds, State};
+use rankle_shm::{RECENT, Recent};
 
 /// A rank's children beyond this many are not sampled.
 const CHILDREN: usize = 16;
@@ -39,6 +40,12 @@ pub struct Member {
     pub launches: bool,
     /// How long it has been in one blocking MPI call.
     pub blocked_for: Seconds,
+    /// Its launcher will start it again if it fails.
+    pub retried: bool,
+    /// Its resident memory at the last look, in bytes.
+    pub resident: Option<u64>,
+    /// Where its processes keep the end of their stderr, by pid.
+    tails: Vec<(u32, u64)>,
     counts: Counts,
     polling: bool,
     phase: Phase,
@@ -56,6 +63,9 @@ impl Member {
             state: Some(State::Running),
             launches: false,
             blocked_for: 0.0,
+            retried: will_be_retried(root.pid),
+            resident: None,
+            tails: Vec::new(),
             counts: Counts::default(),
             polling: false,
             phase: Phase::Unknown,
@@ -73,9 +83,48 @@ impl Member {
                 program: Some(process),
                 memory,
                 io: self.io,
+                tails: std::mem::take(&mut self.tails),
                 ..Member::new(self.launched_as, self.root)
             };
         }
+    }
+
+    /// The process whose end is the rank's.
+    pub fn main(&self) -> Process {
+        self.program.unwrap_or(self.root)
+    }
+
+    pub fn is(&self, pid: u32) -> bool {
+        pid == self.root.pid || pid == self.main().pid
+    }
+
+    pub fn note_tail(&mut self, pid: u32, address: u64) {
+        self.tails.retain(|tail| tail.0 != pid);
+        if self.tails.len() > CHILDREN {
+            self.tails.retain(|tail| procfs::stat(tail.0).is_some());
+        }
+        self.tails.push((pid, address));
+    }
+
+    pub fn tail_of(&self, pid: u32) -> Option<u64> {
+        self.tails.iter().find(|tail| tail.0 == pid).map(|tail| tail.1)
+    }
+
+    /// The latest MPI calls of a thread, or of the busiest if that has made none; oldest first.
+    pub fn past_calls(&self, tid: u32) -> Vec<PastCall> {
+        let threads = self.memory.iter().flat_map(Memory::threads);
+        let Some(thread) =
+            threads.max_by_key(|thread| (thread.tid.get() == tid && tid != 0, thread.calls.get()))
+        else {
+            return Vec::new();
+        };
+        let last = thread.calls.get() as usize;
+        let words = (1..=RECENT).map(|ahead| thread.recent[(last + ahead) % RECENT].get());
+        let calls = words.filter(|&word| word != 0).map(Recent::unpack).filter_map(|call| {
+            let name = format!("MPI_{}", rankle_shm::ROUTINES.get(call.routine as usize)?.name);
+            Some(PastCall { name, peer: call.peer.try_into().ok(), site: call.site })
+        });
+        calls.collect()
     }
 
     pub fn world(&self) -> Option<(u32, u32)> {
@@ -147,6 +196,8 @@ impl Member {
         if self.state.is_none() {
             return Io::default();
         }
+        let resident = program.as_ref().or(root.as_ref()).map(|stat| stat.resident);
+        self.resident = resident.filter(|&bytes| bytes > 0).or(self.resident);
         let tree =
             family.tree(if root.is_some() { self.root.pid } else { self.program.unwrap_or(self.root).pid });
         let launcher = |pid: &u32| {
@@ -214,4 +265,13 @@ impl Member {
             ..RankState::default()
         }
     }
+}
+
+/// torchrun tells its workers how often it has restarted them, and how often it will.
+fn will_be_retried(pid: u32) -> bool {
+    let environment = procfs::environment(pid).unwrap_or_default();
+    let number = |name| environment.get(name)?.parse::<u32>().ok();
+    number("TORCHELASTIC_RESTART_COUNT")
+        .zip(number("TORCHELASTIC_MAX_RESTARTS"))
+        .is_some_and(|(done, most)| done < most)
 }

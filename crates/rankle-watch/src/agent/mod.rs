@@ -2,21 +2,26 @@
 //! and takes snapshots when asked.
 
 pub mod daemon;
+mod failures;
 mod member;
 mod outlet;
 pub mod roster;
+pub mod secrets;
 mod step;
+pub mod tail;
 
 use crate::Render;
 use crate::coordinator::{Ending, Setting};
-use crate::launchers;
 use crate::link::{Link, Listener, Message, Received};
 use crate::memory::Memory;
 use crate::procfs::{Family, Process};
 use crate::session::{self, Session};
+use crate::{hazards, launchers};
+use failures::Failures;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use outlet::Outlet;
+use rankle_model::Scene;
 use rankle_record::{Entry, Order, Pulse};
 use rankle_shm::hello;
 use rankle_stacks::Plan;
@@ -32,6 +37,8 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 const ROUND: Duration = Duration::from_millis(400);
 /// How long a new agent waits for the process that started it.
 const FIRST_GREETING: Duration = Duration::from_secs(3);
+/// By this round, a rank has most likely got past its wrappers and loaded its libraries.
+const SETTLED_ROUNDS: u32 = 3;
 const PLAN: Plan = Plan { samples: 12, interval: Duration::from_millis(60) };
 
 struct Client {
@@ -45,6 +52,7 @@ struct Agent {
     render: Render,
     host: String,
     roster: Roster,
+    failures: Failures,
     outlet: Outlet,
     clients: Vec<Client>,
     greeted: bool,
@@ -61,7 +69,12 @@ struct Agent {
     output_sent: Option<Instant>,
     /// Some output cannot be scanned, and the coordinator has yet to hear of it.
     blind: bool,
+    /// The commands that supervisors have seen die, with the signal.
+    fatal: Vec<(u32, i32)>,
+    last_signal: Option<(i32, f64)>,
     searches: u32,
+    /// For each step, how many rounds it has had.
+    ages: HashMap<rankle_record::Step, u32>,
 }
 
 /// Returns when the job has no process left on this node.
@@ -75,6 +88,7 @@ pub fn watch(listener: Listener, session: Session, render: Render) {
         render,
         host: session::host(),
         roster: Roster::new(session.policy),
+        failures: Failures::new(&session),
         session,
         outlet: Outlet::Unopened,
         clients: Vec::new(),
@@ -87,17 +101,20 @@ pub fn watch(listener: Listener, session: Session, render: Render) {
         output: None,
         output_sent: None,
         blind: false,
+        fatal: Vec::new(),
+        last_signal: None,
         searches: 0,
+        ages: HashMap::new(),
     };
     let mut last_round = began;
     loop {
-        agent.listen(&listener);
+        agent.listen(&listener, TICK.saturating_sub(agent.last_tick.elapsed()) + Duration::from_millis(1));
         if agent.last_tick.elapsed() >= TICK || agent.leaving.is_some() {
             agent.tick(LONGEST_TICK);
         }
         if last_round.elapsed() >= ROUND || agent.leaving.is_some() {
             last_round = Instant::now();
-            agent.round();
+            agent.round(&listener);
         }
         while let Some(order) = agent.outlet.order() {
             agent.obey(order);
@@ -115,15 +132,20 @@ pub fn watch(listener: Listener, session: Session, render: Render) {
 }
 
 impl Agent {
-    /// Waits until the next tick or a message, and handles what has come.
-    fn listen(&mut self, listener: &Listener) {
+    /// Waits for a message or a death, and handles what has come.
+    fn listen(&mut self, listener: &Listener, wait: Duration) {
         let sockets = self.clients.iter().map(|client| client.link.as_fd()).chain([listener.as_fd()]);
-        let mut sockets: Vec<PollFd> = sockets.map(|socket| PollFd::new(socket, PollFlags::POLLIN)).collect();
-        let wait = TICK.saturating_sub(self.last_tick.elapsed()) + Duration::from_millis(1);
-        if poll(&mut sockets, PollTimeout::try_from(wait).unwrap_or(PollTimeout::ZERO)).unwrap_or(0) == 0 {
-            return;
+        let sources = sockets.chain(self.failures.descriptor());
+        let mut sources: Vec<PollFd> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+
+        let _ = poll(&mut sources, PollTimeout::try_from(wait).unwrap_or(PollTimeout::ZERO));
+        let mut ready: Vec<bool> = sources.iter().map(|source| source.any().unwrap_or(true)).collect();
+        ready.truncate(self.clients.len() + 1);
+        let dead = self.failures.find_dead(&self.roster);
+        if !dead.is_empty() {
+            // Their last words may have come since the poll.
+            ready.fill(true);
         }
-        let mut ready: Vec<bool> = sockets.iter().map(|socket| socket.any().unwrap_or(true)).collect();
         if ready.pop() == Some(true) {
             let error = loop {
                 match listener.accept() {
@@ -140,6 +162,12 @@ impl Agent {
             let open = if ready.get(index) == Some(&false) { Some(client) } else { self.hear(client) };
             self.clients.extend(open);
         }
+        self.failures.bury(&self.roster, dead);
+        for (pid, signal) in std::mem::take(&mut self.fatal) {
+            self.failures.died_of(&self.roster, pid, signal);
+        }
+        self.failures
+            .advance(&mut self.roster, &mut |scene| self.outlet.send(&self.session, Entry::Scene(scene)));
     }
 
     /// Returns the client if it has more to say.
@@ -153,15 +181,23 @@ impl Agent {
                 }
                 Received::Message(Message::Scanning(scans), _) => client.scans = scans,
                 Received::Message(Message::Blind, _) => self.blind = true,
-                Received::Hello(greeting, memory) => {
+                Received::Notice(notice, tail) => {
+                    self.roster.place_unmarked();
+                    self.failures.hear(&self.roster, client.link, notice, tail);
+                    return None;
+                }
+                Received::Message(Message::Signalled { signal, at }, _) => self.signalled(signal, at),
+                Received::Hello(greeting, tail, memory) => {
                     self.greeted = true;
                     let memory = memory.and_then(|memory| Memory::shared(memory.into()));
-                    self.roster.greet(client.link.peer, greeting != hello::LAUNCHED, memory);
+                    self.roster.greet(client.link.peer, greeting != hello::LAUNCHED, tail, memory);
                     return None;
                 }
                 Received::Message(Message::Started { pid, program, whole_job }, stderr) => {
                     (self.greeted, client.supervises) = (true, true);
                     self.started(client.link.peer, pid, whole_job);
+                    self.failures.detached &= !whole_job;
+                    self.roster.launching |= whole_job && launchers::is_launcher(&program);
                     self.coordinate(stderr, program, whole_job);
                 }
                 Received::Message(Message::Output { matches, last_line, ago }, _) => {
@@ -170,7 +206,8 @@ impl Agent {
                     self.output =
                         Some((earlier + matches, last_line.or(line), at.unwrap_or_else(Instant::now)));
                 }
-                Received::Message(Message::Exited { code, signalled }, _) => {
+                Received::Message(Message::Exited { code, signalled, fatal }, _) => {
+                    self.fatal.extend(fatal);
                     self.job_over = client.link.peer == std::process::id();
                     // After one rank has failed, it is the launcher that signals the rest.
                     self.ending.signalled |= signalled && !self.ending.failed;
@@ -181,6 +218,26 @@ impl Agent {
                 }
                 Received::Message(Message::Killed, _) => {}
             }
+        }
+    }
+
+    /// Every rank's supervisor may tell of the same signal.
+    fn signalled(&mut self, signal: i32, at: f64) {
+        if self.last_signal.is_none_or(|last| last.0 != signal || at - last.1 > 5.0) {
+            self.last_signal = Some((signal, at));
+            self.outlet
+                .send(&self.session, Entry::Scene(Scene { at, signal: Some(signal), ..Scene::default() }));
+        }
+    }
+
+    /// Warns once of settings that will hide evidence, when a step's first rank has settled.
+    fn check_settings(&mut self, id: rankle_record::Step) {
+        let age = self.ages.entry(id).or_default();
+        *age = age.saturating_add(self.roster.may_fail(id) as u32);
+        let first = self.roster.member(id, 0).filter(|_| *age == SETTLED_ROUNDS && self.roster.may_fail(id));
+        let pid = first.and_then(|member| member.processes(&Family::now()).0.first().copied());
+        for hazard in pid.map(hazards::of).unwrap_or_default() {
+            self.outlet.send(&self.session, Entry::Note(format!("warning: {hazard}")));
         }
     }
 
@@ -202,6 +259,7 @@ impl Agent {
             render: self.render,
             program,
             expects_ranks,
+            borrowed: !whole_job,
         };
         std::mem::replace(&mut self.outlet, Outlet::local(setting)).close(Ending::default());
     }
@@ -213,7 +271,15 @@ impl Agent {
         self.roster.steps.values_mut().for_each(|step| step.tick(seconds));
     }
 
-    fn round(&mut self) {
+    fn round(&mut self, listener: &Listener) {
+        let dead = |step: &step::Step| !step.members.values().any(|member| member.is_alive());
+        let over =
+            Vec::from_iter(self.roster.steps.iter().filter(|entry| dead(entry.1)).map(|entry| *entry.0));
+        if !over.is_empty() || self.job_over {
+            // Before a step is forgotten, all its deaths must have been seen.
+            self.roster.steps.values_mut().filter(|step| dead(step)).for_each(step::Step::look);
+            self.listen(listener, Duration::ZERO);
+        }
         // Often at first, and while no rank has been found.
         self.searches += 1;
         if self.searches < 10
@@ -223,7 +289,7 @@ impl Agent {
         }
         for id in Vec::from_iter(self.roster.steps.keys().copied()) {
             let Some(step) = self.roster.steps.get_mut(&id) else { continue };
-            let over = self.job_over || !step.members.values().any(|member| member.is_alive());
+            let over = self.job_over || over.contains(&id) && dead(step);
             if over {
                 step.look();
                 // Ranks on other nodes may yet wait for these.
@@ -234,7 +300,9 @@ impl Agent {
                 }
             }
             self.pulse(id, over);
+            self.check_settings(id);
             if over {
+                self.ages.remove(&id);
                 self.roster.steps.remove(&id);
                 self.sent.remove(&id);
             }
@@ -282,11 +350,16 @@ impl Agent {
                 let mut snapshot = step.snapshot(round);
                 if let Some(stacks) = stacks {
                     stacks.add_to(&mut snapshot);
+                    if let Some(scene) = self.failures.tracebacks(id, step) {
+                        self.outlet.send(&self.session, Entry::Scene(scene));
+                    }
                 }
                 self.pulse(id, true);
                 self.outlet.send(&self.session, Entry::Snapshot(snapshot));
             }
             Order::Signal { step, signal } => {
+                self.failures.ending(step);
+                self.signalled(signal, session::now());
                 for client in self.clients.iter().filter(|client| client.supervises) {
                     let _ = client.link.send(&Message::Killed, None);
                 }

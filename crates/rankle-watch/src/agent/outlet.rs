@@ -72,7 +72,7 @@ impl Outlet {
                 *self = Outlet::remote(session);
                 self.send(session, entry);
             }
-            Outlet::Local { events, .. } => drop(events.send(Event::Entry(entry))),
+            Outlet::Local { events, .. } => drop(events.send(Event::Entry(Box::new(entry)))),
             Outlet::Remote { journal, .. } => journal.write(entry),
         }
     }

@@ -6,6 +6,7 @@ use crate::launchers::{self, Mark};
 use crate::memory::Memory;
 use crate::procfs::{self, Family, Process};
 use crate::session::Policy;
+use rankle_model::Rank;
 use std::collections::{BTreeMap, HashSet};
 
 /// The step of a command that has no launcher, as a job of one rank.
@@ -20,11 +21,13 @@ pub struct Roster {
     job: Option<(Process, Option<Mark>)>,
     /// Processes without a mark that are in `MPI_Init`, after which they know their rank.
     unmarked: Vec<(Process, Memory)>,
+    /// That command is a launcher.
+    pub launching: bool,
 }
 
 impl Roster {
     pub fn new(policy: Policy) -> Roster {
-        Roster { steps: BTreeMap::new(), policy, job: None, unmarked: Vec::new() }
+        Roster { steps: BTreeMap::new(), policy, job: None, unmarked: Vec::new(), launching: false }
     }
 
     fn step(&mut self, step: rankle_record::Step) -> &mut Step {
@@ -52,13 +55,36 @@ impl Roster {
     }
 
     /// A probe's greeting. `has_mpi` is false for any process that merely has a rank variable.
-    pub fn greet(&mut self, pid: u32, has_mpi: bool, memory: Option<Memory>) {
+    pub fn greet(&mut self, pid: u32, has_mpi: bool, tail: u64, memory: Option<Memory>) {
         let Some(process) = Process::new(pid) else { return };
         match (self.member_of(pid), memory) {
-            (Some(member), memory) if has_mpi => member.found_program(process, memory),
+            (Some(member), memory) => {
+                member.note_tail(pid, tail);
+                if has_mpi {
+                    member.found_program(process, memory);
+                }
+            }
             (None, Some(memory)) => self.unmarked.push((process, memory)),
             _ => {}
         }
+    }
+
+    pub fn member(&self, step: rankle_record::Step, launched_as: Rank) -> Option<&Member> {
+        self.steps.get(&step)?.members.get(&launched_as)
+    }
+
+    /// The nearest rank that a process is, or descends from. The process may be gone.
+    pub fn owner_of(&self, pid: u32, parent: u32) -> Option<(rankle_record::Step, &Member)> {
+        let ancestors = std::iter::successors(Some(parent), |&pid| procfs::stat(pid).map(|stat| stat.parent));
+        std::iter::once(pid).chain(ancestors).find_map(|pid| {
+            let mut steps = self.steps.iter().rev();
+            steps.find_map(|(&id, step)| Some((id, step.members.values().find(|member| member.is(pid))?)))
+        })
+    }
+
+    /// Whether the end of a step's processes can be a failure of its own. A launcher only passes one on.
+    pub fn may_fail(&self, step: rankle_record::Step) -> bool {
+        self.is_watched(step) && (step != ALONE || !self.launching)
     }
 
     /// Gives unmarked processes their place, once MPI has told them their rank.

@@ -1,5 +1,6 @@
 //! The coordinator: hears from every node, has a job examined when it stalls, and reports.
 
+mod crashes;
 mod inquiry;
 mod nodes;
 mod standing;
@@ -9,11 +10,12 @@ use crate::Render;
 use crate::agent::roster::ALONE;
 use crate::journal::Journal;
 use crate::session::{self, Session};
+use crashes::Crashes;
 use nodes::Nodes;
 use rankle_diagnose::rhythm::Rhythm;
 use rankle_model::{LastOutput, RankSet, Report, span};
 use rankle_record::{Entry, Order, Step};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::Write;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
@@ -35,6 +37,8 @@ pub struct Setting {
     pub program: String,
     /// The command is a launcher.
     pub expects_ranks: bool,
+    /// `stderr` is a rank's, which the launcher may stop reading when the job fails.
+    pub borrowed: bool,
 }
 
 /// How the job ended, as far as this node saw.
@@ -48,7 +52,7 @@ pub struct Ending {
 
 pub enum Event {
     /// From the agent on this node.
-    Entry(Entry),
+    Entry(Box<Entry>),
     WriteFailed(std::io::Error),
     End(Ending),
 }
@@ -59,6 +63,9 @@ struct Coordinator {
     orders: Sender<Order>,
     nodes: Nodes,
     watches: BTreeMap<Step, Watch>,
+    crashes: Crashes,
+    /// The warnings of agents that have been passed on.
+    warned: HashSet<String>,
     rounds: u32,
     /// The rhythm of the lines that match `--progress`.
     matches: Rhythm,
@@ -81,6 +88,8 @@ pub fn run(setting: Setting, events: Sender<Event>, inbox: Receiver<Event>, orde
         journal,
         orders,
         watches: BTreeMap::new(),
+        crashes: Crashes::default(),
+        warned: HashSet::new(),
         rounds: 0,
         matches: Rhythm::default(),
         last_line: None,
@@ -92,7 +101,7 @@ pub fn run(setting: Setting, events: Sender<Event>, inbox: Receiver<Event>, orde
     let (began, mut last_tick) = (Instant::now(), Instant::now());
     let ending = loop {
         match inbox.recv_timeout(TICK) {
-            Ok(Event::Entry(entry)) => coordinator.hear(entry, true),
+            Ok(Event::Entry(entry)) => coordinator.hear(*entry, true),
             Ok(Event::WriteFailed(error)) => coordinator.write_failed(&error),
             Ok(Event::End(ending)) => break ending,
             Err(RecvTimeoutError::Timeout) => {}
@@ -182,6 +191,16 @@ impl Coordinator {
             Entry::Departed { step, snapshot } => {
                 self.watches.entry(step).or_insert_with(|| Watch::new(step)).departed(snapshot);
             }
+            Entry::Scene(scene) => {
+                if local {
+                    self.journal.write(Entry::Scene(scene.clone()));
+                }
+                self.crashes.add(scene);
+            }
+            Entry::Note(note) if self.warned.insert(note.clone()) => {
+                self.journal.write(Entry::Note(note.clone()));
+                self.say(note);
+            }
             Entry::Order(order) if local => self.journal.write(Entry::Order(order)),
             Entry::Blind if std::mem::take(&mut self.setting.session.pattern) => {
                 // What the user meant by a stall can no longer be told.
@@ -201,7 +220,7 @@ impl Coordinator {
     }
 
     fn advance(&mut self) {
-        let urgent = self.watches.values().any(Watch::is_examining);
+        let urgent = self.watches.values().any(Watch::is_examining) || self.crashes.is_alert();
         for entry in self.nodes.read(urgent, self.setting.session.period()) {
             self.hear(entry, false);
         }
@@ -218,6 +237,18 @@ impl Coordinator {
         };
         self.watches.retain(|_, watch| watch.advance(&mut context));
         context.actions.into_iter().for_each(|action| self.act(action));
+        if let Some(report) = self.crashes.due(self.setting.borrowed, !self.nodes.is_empty()) {
+            self.report(report);
+        }
+    }
+
+    fn report(&mut self, mut report: Report) {
+        self.reported = true;
+        report.outcome.clear();
+        if self.recorded {
+            report.notes.push(format!("to see this again: rankle explain {}", self.record_name()));
+        }
+        self.print(&report);
     }
 
     fn act(&mut self, action: Action) {
@@ -231,13 +262,9 @@ impl Coordinator {
             }
             Action::Record(entry) => self.journal.write(entry),
             Action::Say(note) => self.say(note),
-            Action::Report(mut report) => {
-                self.reported = true;
-                report.outcome.clear();
-                if self.recorded {
-                    report.notes.push(format!("to see this again: rankle explain {}", self.record_name()));
-                }
-                self.print(&report);
+            Action::Report(report) => {
+                let report = self.crashes.explain_stall(*report);
+                self.report(report);
             }
             Action::Resumed { round, after, what } => {
                 self.journal.write(Entry::Resumed { round, after });
@@ -273,7 +300,12 @@ impl Coordinator {
             std::thread::sleep(Duration::from_millis(50));
         }
         let left: RankSet = self.watches.values().flat_map(Watch::live_ranks).collect();
-        if ending.exit_code.is_none() && ending.failed && !ending.signalled && !left.is_empty() {
+        if ending.exit_code.is_none()
+            && ending.failed
+            && !ending.signalled
+            && !left.is_empty()
+            && !self.crashes.is_alert()
+        {
             let note = format!(
                 "the ranks on rank 0's node have ended, so {} on other nodes can no longer be watched",
                 left.named()
@@ -284,6 +316,10 @@ impl Coordinator {
         }
         for watch in std::mem::take(&mut self.watches).into_values() {
             watch.finish(ending).into_iter().for_each(|action| self.act(action));
+        }
+
+        if let Some(report) = self.crashes.finish(ending.exit_code) {
+            self.report(report);
         }
 
         self.journal.write(Entry::End { exit_code: ending.exit_code });
@@ -302,7 +338,7 @@ impl Coordinator {
             }
         }
         if self.recorded && !self.reported {
-            self.say(format!("no hang or slowdown seen; the record is {}", self.record_name()));
+            self.say(format!("no failure, hang or slowdown seen; the record is {}", self.record_name()));
         }
     }
 }

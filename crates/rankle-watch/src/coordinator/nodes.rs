@@ -60,6 +60,10 @@ impl Nodes {
         entries
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
     pub fn all_finished(&self) -> bool {
         self.parts.values().all(|part| part.finished)
     }

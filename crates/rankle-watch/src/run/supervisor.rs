@@ -3,7 +3,7 @@
 use super::witness::Witness;
 use crate::link::{Link, Message, Received};
 use crate::procfs::{self, Family, Process};
-use crate::session::Kill;
+use crate::session::{self, Kill};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -118,7 +118,18 @@ impl Supervisor {
         self.hear();
         let code = self.reap_rest().map_or(code, |()| ENDED);
         drain();
-        if self.link.send(&Message::Exited { code, signalled: self.signalled }, None).is_ok() {
+        if self
+            .link
+            .send(
+                &Message::Exited {
+                    code,
+                    signalled: self.signalled,
+                    fatal: fatal.map(|signal| (self.child, signal)),
+                },
+                None,
+            )
+            .is_ok()
+        {
             let _ = poll(
                 &mut [PollFd::new(self.link.as_fd(), PollFlags::empty())],
                 PollTimeout::try_from(FINISH).unwrap_or(PollTimeout::ZERO),
@@ -168,7 +179,10 @@ impl Supervisor {
             Some(Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU) => self.stopping = true,
             Some(Signal::SIGCONT) => self.stopping = false,
             Some(Signal::SIGWINCH) => {}
-            _ => self.signalled = true,
+            _ => {
+                self.signalled = true;
+                let _ = self.link.send(&Message::Signalled { signal, at: session::now() }, None);
+            }
         }
         let answer = self.witness.as_mut().and_then(|witness| witness.saw(signal).ok());
         if answer.is_none() {

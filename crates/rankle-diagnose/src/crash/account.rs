@@ -1,0 +1,175 @@
+//! Words the finding for one launch's failures.
+
+use super::verdict::{Standing, bytes, own_frame};
+use super::{Judged, Wreck, phase};
+use crate::draft::shell_word;
+use crate::layers::{Layer, layer};
+use rankle_model::{Cause, Evidence, Finding, Frame, PastCall, RankSet, span};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What a screen has room for: lines of stderr, MPI calls, and kinds of later failure.
+const LINES: usize = 3;
+const CALLS: usize = 5;
+const KINDS: usize = 3;
+
+fn ranks<'a>(judged: impl IntoIterator<Item = &'a Judged<'a>>) -> RankSet {
+    judged.into_iter().map(|judged| judged.casualty.failure.rank).collect()
+}
+
+fn in_function(frame: Option<&Frame>) -> String {
+    frame.map_or(String::new(), |frame| format!(" in {}", frame.name()))
+}
+
+fn place(frame: &Frame) -> String {
+    frame.place().map_or(frame.name(), |place| format!("{} at {place}", frame.name()))
+}
+
+pub fn finding(wreck: &Wreck) -> Finding {
+    let first = &wreck.judged[0];
+    let (casualty, verdict) = (&first.casualty, &first.verdict);
+    let failure = casualty.failure;
+    // Nothing tells the launcher's kills from the first but their order.
+    let alone = verdict.standing == Standing::Killed;
+    let (alike, rest): (Vec<&Judged>, Vec<&Judged>) = wreck
+        .judged
+        .iter()
+        .partition(|judged| if alone { std::ptr::eq(*judged, first) } else { judged.is_like(first) });
+    let failed = ranks(alike.iter().copied());
+    let hosts: BTreeSet<&String> = alike.iter().map(|judged| &judged.casualty.scene.snapshot.host).collect();
+    let (host, pid) = (&casualty.scene.snapshot.host, failure.pid);
+
+    let who = if failure.child { format!("a child process of {}", failed.named()) } else { failed.named() };
+    let when = phase::of(casualty).map_or(String::new(), |phase| format!(", {phase}"));
+    let sequel = match (wreck.survived, failure.retried, &casualty.stuck) {
+        (true, true, _) => "; the launcher then restarted the job",
+        (true, false, _) => "; the job went on",
+        (false, _, Some(_)) => ", and then stuck in a signal handler",
+        _ => "",
+    };
+    let blamed = verdict.standing != Standing::Victim;
+    let on_host = if host.is_empty() { String::new() } else { format!(", host {host}") };
+    let thread =
+        if [0, pid].contains(&failure.tid) { String::new() } else { format!(", thread {}", failure.tid) };
+    let mut finding = Finding {
+        kind: verdict.kind,
+        certainty: verdict.certainty,
+        summary: format!("{who} {}{}{when}{sequel}", verdict.deed, in_function(verdict.frame())),
+        ranks: if blamed { failed.clone() } else { RankSet::default() },
+        hosts: hosts.into_iter().filter(|host| blamed && !host.is_empty()).cloned().collect(),
+        frame: verdict.frame().cloned(),
+        process: Some(format!("rank {}{on_host}, pid {pid}{thread}", failure.rank)),
+        evidence: Vec::new(),
+        next_steps: verdict.advice.clone(),
+        spare: None,
+    };
+    let mut add = |source, text| finding.evidence.push(Evidence { source, text });
+    add(verdict.detail.0, verdict.detail.1.clone());
+    for (what, stack) in
+        failure.heap.iter().flat_map(|heap| [("allocated", &heap.allocated), ("freed", &heap.freed)])
+    {
+        let stack = Vec::from_iter(stack);
+        if let Some(own) = own_frame(&stack) {
+            let caller = own_frame(&stack[..own])
+                .map_or(String::new(), |at| format!(", called from {}", place(stack[at])));
+            add("probe", format!("{what} in {}{caller}", place(stack[own])));
+        }
+    }
+    if let Some(stack) = &casualty.stuck {
+        add("stacks", format!("its handler has not returned: {}", handler_calls(stack)));
+    }
+    let is_traceback = verdict.frames.iter().all(|frame| frame.python) && !verdict.frames.is_empty();
+    let lines = &failure.stderr[failure.stderr.len().saturating_sub(if is_traceback { 0 } else { LINES })..];
+    for line in lines.iter().map(|line| line.trim()).filter(|&line| line != verdict.detail.1) {
+        add("stderr", format!("its stderr: {line}"));
+    }
+    if !failure.calls.is_empty() {
+        add("probe", format!("its last MPI calls: {}", last_calls(&failure.calls)));
+    }
+    if let (Cause::Vanished { .. }, Some(resident)) = (&failure.cause, failure.resident) {
+        add("kernel", format!("it had {} resident at the last look", bytes(resident)));
+    }
+    if let Some(core) = &failure.core {
+        add("core", format!("from {core}"));
+    }
+    consequences(first, &rest, &failed).into_iter().for_each(|text| add("probe", text));
+
+    if let Some(frame) = verdict.frame().filter(|frame| frame.line.is_none() && !frame.module.is_empty()) {
+        finding.next_steps.push(format!(
+            "build {} with -g to get source lines; it does not slow the code",
+            frame.module_name()
+        ));
+    }
+    if casualty.stuck.is_some() {
+        finding.next_steps.push(format!(
+            "the job will not end by itself: cancel it, or first, on {}: gdb -p {pid}",
+            shell_word(host)
+        ));
+    }
+    finding
+}
+
+/// Adds that the rest of the job did not end, but hung.
+pub fn add_hang(finding: &mut Finding, hang: &Finding) {
+    if hang.kind.is_failure() {
+        return;
+    }
+    finding
+        .evidence
+        .push(Evidence { source: "progress", text: format!("then the job hung: {}", hang.summary) });
+    finding.spare = hang.spare;
+}
+
+/// `backtrace → __libc_dlopen_mode → malloc`.
+fn handler_calls(stack: &[&Frame]) -> String {
+    let handler =
+        stack.iter().skip_while(|frame| !frame.signal).skip(1).filter(|frame| layer(frame) != Layer::Probe);
+    let names = handler.filter_map(|frame| frame.function.as_deref());
+    // The C library's inner names say little.
+    let mut names: Vec<&str> =
+        names.map(|name| name.trim_start_matches("__GI_").trim_start_matches('_')).collect();
+    if names.len() > 5 {
+        names.splice(2..names.len() - 3, ["…"]);
+    }
+    names.join(" → ")
+}
+
+fn last_calls(calls: &[PastCall]) -> String {
+    let runs: Vec<&[PastCall]> = calls.chunk_by(|a, b| (&a.name, a.peer) == (&b.name, b.peer)).collect();
+    let words = runs[runs.len().saturating_sub(CALLS)..].iter().map(|run| {
+        let peer = run[0].peer.map_or(String::new(), |peer| format!(" (peer {peer})"));
+        let times = if run.len() > 1 { format!(" ×{}", run.len()) } else { String::new() };
+        format!("{}{peer}{times}", run[0].name)
+    });
+    Vec::from_iter(words).join(", ")
+}
+
+/// One line for each way in which other ranks ended.
+fn consequences(first: &Judged, rest: &[&Judged], failed: &RankSet) -> Vec<String> {
+    let mut ways: BTreeMap<(Standing, String), Vec<&Judged>> = BTreeMap::new();
+    for judged in rest.iter().filter(|judged| !failed.contains(judged.casualty.failure.rank)) {
+        let verdict = &judged.verdict;
+        let way = match verdict.standing {
+            Standing::Killed | Standing::Teardown => {
+                (Standing::Teardown, "ended in the launcher's teardown".to_owned())
+            }
+            Standing::Own => (Standing::Own, format!("{}{}", verdict.deed, in_function(verdict.frame()))),
+            standing => (standing, verdict.deed.clone()),
+        };
+        ways.entry(way).or_default().push(judged);
+    }
+    let mut lines: Vec<String> = (ways.iter().take(KINDS))
+        .map(|((standing, way), judged)| {
+            let who = ranks(judged.iter().copied()).named();
+            let delay = judged[0].casualty.when() - first.casualty.when();
+            match standing {
+                // Cores do not say which came first.
+                Standing::Own if first.casualty.failure.at == 0.0 => format!("also: {who} {way}"),
+                Standing::Own => format!("{} later: {who} {way}", span(delay)),
+                _ => format!("as a consequence: {who} {way}"),
+            }
+        })
+        .collect();
+    let others = ranks(ways.values().skip(KINDS).flatten().copied());
+    lines.extend((!others.is_empty()).then(|| format!("{} ended in other ways", others.named())));
+    lines
+}

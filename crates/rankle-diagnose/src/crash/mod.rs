@@ -1,0 +1,209 @@
+//! Finds the first failure of each launch, and tells its consequences from it.
+//!
+//! `casualty` picks the one failure that counts for each process, `verdict` says what kind it is,
+//! and `account` words the finding.
+
+mod account;
+mod casualty;
+mod handler;
+mod phase;
+mod picture;
+#[cfg(test)]
+mod tests;
+mod traceback;
+mod verdict;
+
+pub use handler::scene_in;
+pub use traceback::ends_in_traceback;
+
+use crate::Detail;
+use casualty::Casualty;
+use rankle_model::{Cause, Certainty, Finding, Kind, Phase, RankSet, Report, Scene, Seconds};
+use std::collections::BTreeMap;
+use verdict::{Standing, Verdict};
+
+/// What follows a signal to the whole job within this time is its doing.
+const AFTERMATH: Seconds = 300.0;
+/// A rank may get such a signal this much sooner than rankle notes it.
+const DELIVERY: Seconds = 2.0;
+/// A kill this shortly before another failure may only seem to come first, by another node's clock.
+const SKEW: Seconds = 2.0;
+/// A child's failure explains its rank's exit for this long.
+const PASSED_ON: Seconds = 60.0;
+/// The step of a command that has no launcher.
+const ALONE: u32 = 0;
+
+struct Judged<'a> {
+    casualty: Casualty<'a>,
+    verdict: Verdict,
+}
+
+impl Judged<'_> {
+    fn is_like(&self, other: &Judged) -> bool {
+        self.verdict.likeness() == other.verdict.likeness()
+    }
+}
+
+/// One launch's failures, the first failure first.
+struct Wreck<'a> {
+    scenes: Vec<&'a Scene>,
+    judged: Vec<Judged<'a>>,
+    /// The job went on, or ended well, all the same.
+    survived: bool,
+}
+
+/// Puts the failures in `scenes` before the verdict on a stall, or in its place where they explain it.
+pub fn with_failures(stall: Report, scenes: &[Scene], exit_code: Option<i32>, detail: Detail) -> Report {
+    let hang = stall.findings.iter().find(|finding| finding.kind == Kind::Hang);
+    let mut steps: BTreeMap<u32, Vec<&Scene>> = BTreeMap::new();
+    scenes
+        .iter()
+        .filter(|scene| scene.signal.is_none())
+        .for_each(|s| steps.entry(s.step).or_default().push(s));
+    let signals: Vec<(i32, Seconds)> = scenes.iter().filter_map(|s| Some((s.signal?, s.at))).collect();
+    let mut wrecks: Vec<Wreck> =
+        steps.into_values().flat_map(|scenes| wrecks(scenes, hang, &signals, exit_code)).collect();
+    wrecks.sort_by(|a, b| a.judged[0].casualty.when().total_cmp(&b.judged[0].casualty.when()));
+    // A script that fails after its job has, only passes that on.
+    let launched = |wreck: &Wreck| wreck.scenes[0].step != ALONE;
+    if let Some(first) = wrecks.iter().position(|wreck| launched(wreck) && !wreck.survived) {
+        let later = wrecks.split_off(first);
+        wrecks.extend(later.into_iter().filter(launched));
+    }
+
+    let (survived, fatal): (Vec<&Wreck>, Vec<&Wreck>) = wrecks.iter().partition(|wreck| wreck.survived);
+    let mut findings: Vec<Finding> = fatal.iter().map(|wreck| account::finding(wreck)).collect();
+    let mut report = match fatal.first() {
+        Some(wreck) => picture::draw(wreck, detail),
+        // Dumps of processes that had not failed.
+        None if stall.paths.is_empty() && scenes.iter().any(is_dump) => picture::draw_all(scenes, detail),
+        None => Report { findings: Vec::new(), warnings: Vec::new(), notes: Vec::new(), ..stall.clone() },
+    };
+    for other in stall.findings {
+        let explained = |finding: &&mut Finding| {
+            other.kind != Kind::Slowdown
+                && (other.ranks.is_empty() || other.ranks.iter().any(|rank| finding.ranks.contains(rank)))
+        };
+        match findings.iter_mut().filter(|finding| finding.kind.is_failure()).find(explained) {
+            Some(finding) => account::add_hang(finding, &other),
+            None => findings.push(other),
+        }
+    }
+    report.findings = findings;
+    report.warnings = survived.iter().map(|wreck| account::finding(wreck)).chain(stall.warnings).collect();
+    report.notes.extend(stall.notes);
+    report.notes.dedup();
+    report
+}
+
+pub fn is_dump(scene: &Scene) -> bool {
+    scene.at == 0.0
+}
+
+/// The failures that a launch has lived through, and those that it has not.
+fn wrecks<'a>(
+    scenes: Vec<&'a Scene>,
+    hang: Option<&Finding>,
+    signals: &[(i32, Seconds)],
+    exit_code: Option<i32>,
+) -> Vec<Wreck<'a>> {
+    let hung = hang.map(|hang| hang.ranks.clone()).unwrap_or_default();
+    let casualties = casualty::gather(&scenes, hang.is_some().then_some(&hung));
+    let mut all: Vec<Judged> =
+        casualties.into_iter().map(|casualty| Judged { verdict: verdict::of(&casualty), casualty }).collect();
+    all.sort_by(|a, b| a.casualty.when().total_cmp(&b.casualty.when()));
+    for judged in all.iter_mut().filter(|judged| was_asked_for(judged, signals)) {
+        judged.verdict.standing = Standing::Teardown;
+    }
+
+    let lived: Vec<bool> = (0..all.len()).map(|at| is_lived_with(&all, at, &hung, exit_code)).collect();
+    let (mut survived, mut fatal) = (Vec::new(), Vec::new());
+    for (judged, lived) in all.into_iter().zip(lived) {
+        if lived { survived.push(judged) } else { fatal.push(judged) }
+    }
+    // A tool that a rank runs may fail in any way that its rank expects, but hardly by crashing.
+    survived.retain(|judged| {
+        judged.casualty.failure.retried || matches!(judged.casualty.failure.cause, Cause::Signal(_))
+    });
+    [(survived, true), (fatal, false)]
+        .into_iter()
+        .filter_map(|(judged, survived)| {
+            Some(Wreck { scenes: scenes.clone(), judged: put_first_first(judged, &hung)?, survived })
+        })
+        .collect()
+}
+
+/// Whether a process ended because the whole job was told to.
+fn was_asked_for(judged: &Judged, signals: &[(i32, Seconds)]) -> bool {
+    let failure = judged.casualty.failure;
+    let died_of = match &failure.cause {
+        Cause::Signal(signal) if signal.sender.is_some() => Some(signal.number),
+        Cause::Vanished { signal, oom: None } => *signal,
+        // Ctrl-C in Python is a traceback, and then the signal once more.
+        Cause::Exit { .. } | Cause::Abort { .. } | Cause::Traceback if judged.verdict.is_deliberate => None,
+        _ => return false,
+    };
+    signals.iter().any(|&(signal, at)| {
+        let early = if died_of == Some(signal) { DELIVERY } else { 0.0 };
+        (at - early..at + AFTERMATH).contains(&failure.at)
+    })
+}
+
+fn is_lived_with(all: &[Judged], at: usize, hung: &RankSet, exit_code: Option<i32>) -> bool {
+    let casualty = &all[at].casualty;
+    let failure = casualty.failure;
+    let is_tool = matches!(casualty.phase(), Phase::Unknown | Phase::Script) && casualty.scene.size <= 1;
+    if failure.retried || is_tool && exit_code == Some(0) {
+        return true;
+    }
+    if !failure.child {
+        return false;
+    }
+    let of_rank = |judged: &&Judged| judged.casualty.failure.rank == failure.rank;
+    let mut later = all[at + 1..].iter().filter(of_rank);
+    match later.next() {
+        Some(next) if next.casualty.failure.child => {
+            !next.is_like(&all[at]) || next.casualty.when() - casualty.when() > SKEW
+        }
+        Some(next) => {
+            let passed_on = next.verdict.is_deliberate || next.verdict.kind == Kind::UncaughtException;
+            !(passed_on && next.casualty.when() - casualty.when() < PASSED_ON)
+        }
+        None => {
+            !(hung.contains(failure.rank)
+                || casualty.scene.step == ALONE && exit_code.is_some_and(|code| code != 0))
+        }
+    }
+}
+
+/// Moves the first failure to the front. `None` if there are only consequences of something unseen.
+fn put_first_first<'a>(mut judged: Vec<Judged<'a>>, hung: &RankSet) -> Option<Vec<Judged<'a>>> {
+    let with = |standing: Standing| judged.iter().position(|judged| judged.verdict.standing == standing);
+    let torn_down =
+        judged.iter().any(|j| matches!(j.verdict.standing, Standing::Teardown | Standing::Killed));
+    // Leaving without MPI_Finalize is sloppy, and only a failure if others suffer for it.
+    let left = with(Standing::Left).filter(|&at| {
+        let suffered = |later: &Judged| later.verdict.standing > Standing::Left;
+        at == 0 && torn_down && judged[1..].iter().any(suffered)
+            || hung.contains(judged[at].casualty.failure.rank)
+    });
+    let own = with(Standing::Own);
+    let lead =
+        |at: usize| own.map_or(f64::MAX, |own| judged[own].casualty.when() - judged[at].casualty.when());
+    // A launcher kills in answer to anything, so a kill counts only if nothing came before it.
+    let killed = with(Standing::Killed).filter(|&at| {
+        judged[..at].iter().all(|earlier| earlier.verdict.standing == Standing::Victim) && lead(at) > SKEW
+    });
+    let left = left.filter(|&at| lead(at) > SKEW);
+    let first = left.or(killed).or(own).or(with(Standing::Victim))?;
+    judged[..=first].rotate_right(1);
+    let (first, rest) = judged.split_first_mut()?;
+    // Some launchers kill the rest within a millisecond, and then the order is all that tells.
+    let crowded = |other: &Judged| {
+        other.verdict.standing == Standing::Killed && other.casualty.when() - first.casualty.when() < 0.2
+    };
+    if first.verdict.standing == Standing::Killed && rest.iter().any(crowded) {
+        first.verdict.certainty = Certainty::Possible;
+    }
+    Some(judged)
+}

@@ -1,0 +1,1 @@
+//! Rules of precedence among failures, on scenes that are made up.

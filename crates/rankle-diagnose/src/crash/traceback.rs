@@ -1,0 +1,116 @@
+//! Reads the Python traceback at the end of a process's stderr.
+
+use rankle_model::Frame;
+
+/// Libraries warn of what they could not clean up, after the traceback.
+const AFTERWORDS: usize = 12;
+
+pub struct Traceback<'a> {
+    /// Outermost first. The outer ones may be lost.
+    pub frames: Vec<Frame>,
+    /// `ValueError: bad cell`.
+    pub exception: &'a str,
+}
+
+/// A line without the `[rank1]: ` that PyTorch puts in front.
+fn unprefixed(line: &str) -> &str {
+    let rest = line.strip_prefix("[rank").and_then(|rest| rest.split_once("]:"));
+    rest.map_or(line, |(_, rest)| rest.strip_prefix(' ').unwrap_or(rest))
+}
+
+fn frame(line: &str) -> Option<Frame> {
+    let (file, rest) = line.strip_prefix("  File \"")?.rsplit_once("\", line ")?;
+    // A syntax error has no function.
+    let (number, function) = rest.split_once(", in ").unwrap_or((rest, "<module>"));
+    Some(Frame {
+        function: Some(function.to_owned()),
+        file: Some(file.to_owned()),
+        line: Some(number.parse().ok()?),
+        module: file.to_owned(),
+        python: true,
+        ..Frame::default()
+    })
+}
+
+pub fn last(stderr: &[String]) -> Option<Traceback<'_>> {
+    let lines: Vec<&str> = stderr.iter().map(|line| unprefixed(line)).collect();
+    let indented = |line: &&str| line.starts_with(' ');
+    let mut end = lines.len();
+    loop {
+        let innermost = lines[..end].iter().rposition(|line| frame(line).is_some())?;
+        let message = innermost + lines[innermost..end].iter().take_while(|line| indented(line)).count();
+        let start = lines[..innermost].iter().rposition(|line| !indented(line));
+        // What fails in a destructor on the way out is printed too, and ends nothing.
+        if let Some(title) = start.and_then(|start| start.checked_sub(1))
+            && lines[title].starts_with("Exception ignored")
+        {
+            end = title;
+            continue;
+        }
+        let exception = *lines[..end].get(message)?;
+        let name = exception.split([':', ' ']).next()?;
+        let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "._<>".contains(c));
+        let titled = start.is_none_or(|start| lines[start].contains("Traceback (most recent call last)"));
+        let frames = lines[start.unwrap_or(0)..message].iter().filter_map(|line| frame(line)).collect();
+        // PyTorch's own errors go on with a native trace.
+        let afterwords = lines[message..end].iter().filter(|line| !line.starts_with("frame #")).count();
+        return (is_name && titled && afterwords <= AFTERWORDS).then_some(Traceback { frames, exception });
+    }
+}
+
+pub fn ends_in_traceback(stderr: &[String]) -> bool {
+    last(stderr).is_some()
+}
+
+impl Traceback<'_> {
+    /// The innermost frame that is not an installed package's, or else the innermost.
+    pub fn own(&self) -> Option<usize> {
+        let of_user = |frame: &Frame| {
+            let file = frame.file.as_deref().unwrap_or("");
+            let installed = ["-packages/", "/lib/python", "/lib64/python", "mpi4py/"];
+            !file.starts_with("<frozen") && !installed.iter().any(|part| file.contains(part))
+        };
+        self.frames.iter().rposition(of_user).or(self.frames.len().checked_sub(1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Option<(String, String)> {
+        let lines: Vec<String> = text.lines().map(str::to_owned).collect();
+        let traceback = last(&lines)?;
+        Some((traceback.frames[traceback.own()?].place()?, traceback.exception.to_owned()))
+    }
+
+    const PLAIN: &str = r#"Traceback (most recent call last):
+  File "/w/a.py", line 9, in <module>
+    main()
+  File "/w/a.py", line 5, in main
+    np.zeros(-1)
+    ^^^^^^^^^^^^
+  File "/e/lib/python3.11/site-packages/numpy/x.py", line 70, in zeros
+ValueError: negative dimensions"#;
+
+    #[test]
+    fn the_users_frame_and_the_exception_are_found_in_each_dress() {
+        let expected = Some(("a.py:5".to_owned(), "ValueError: negative dimensions".to_owned()));
+        let prefixed: Vec<String> = PLAIN.lines().map(|line| format!("[rank1]: {line}")).collect();
+        let ignored = "Exception ignored in: <function A.__del__>\nTraceback (most recent call last):\n  File \"b.py\", line 1, in __del__\nOSError: x";
+        let chained = format!(
+            "{}\nDuring handling of the above exception, another exception occurred:\n{PLAIN}",
+            PLAIN.replace('5', "6")
+        );
+        let cut = PLAIN.split_once('\n').unwrap().1.to_owned();
+        for text in [PLAIN.to_owned(), prefixed.join("\n"), format!("{PLAIN}\n{ignored}"), chained, cut] {
+            assert_eq!(read(&text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_old_traceback_and_a_printed_stack_are_none() {
+        assert_eq!(read(&format!("{PLAIN}{}", "\nstep done".repeat(20))), None);
+        assert_eq!(read("step 1\n  File \"a.py\", line 5, in main\n    x()\nstep 2"), None);
+    }
+}

@@ -1,0 +1,46 @@
+//! What a process says to the agent when it is about to end badly: a [`Notice`], then its [`Tail`].
+
+use crate::{U8, U64};
+
+/// The bytes of stderr that a process remembers.
+pub const TAIL: usize = 8192;
+
+/// Values of [`Notice::event`]. None is a greeting, or the first byte of a JSON text.
+pub mod event {
+    pub const SIGNAL: u8 = 1;
+    pub const ABORT: u8 = 2;
+    pub const EXIT: u8 = 3;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Notice {
+    pub event: u8,
+    /// Not zero if the signal goes on to a handler that may let the program survive.
+    pub handled: u8,
+    /// Not zero if the thread waits until the agent closes the connection.
+    pub waits: u16,
+    pub tid: u32,
+    pub parent: u32,
+    /// The signal, or the exit code.
+    pub number: i32,
+    /// The signal's `si_code`.
+    pub code: i32,
+    /// The process that sent it, or zero.
+    pub sender: u32,
+    pub address: u64,
+    /// The stack pointer that the signal interrupted.
+    pub stack: u64,
+    /// In nanoseconds since 1970.
+    pub at: u64,
+}
+
+/// The end of what a process has written to stderr.
+#[repr(C)]
+pub struct Tail {
+    /// Byte n of all these is at n modulo [`TAIL`].
+    pub written: U64,
+    /// When the last was written, in nanoseconds since 1970.
+    pub at: U64,
+    pub bytes: [U8; TAIL],
+}

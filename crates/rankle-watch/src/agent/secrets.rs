@@ -1,0 +1,82 @@
+//! Hides what looks like a secret in a line of a job's output, before it reaches a record.
+
+use regex::{Captures, Regex};
+use std::sync::LazyLock;
+
+/// As a word of its own, or as the end of a name such as `API_KEY`.
+const SECRET_NAME: &str = r"(?:(?:^|[^A-Za-z])(?i-u:(?:api|access|auth|private|secret)?(?:token|key)|secrets?|pass(?:word|wd|phrase)?|pwd?|credentials?|auth|authorization|bearer|cookie))";
+
+static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    // From a secret's name on; credentials in a URL; a long word of mixed letters and digits.
+    let hidden = format!(r"({SECRET_NAME})[^A-Za-z].*|(://)[^/@ ]*@|[A-Za-z0-9+]{{20,}}");
+    let place = r#"^[^"]{0,24}File "[^"@?]*", line \d+, in \S+$"#.to_owned();
+    [hidden, format!("{SECRET_NAME}(?:$|[^A-Za-z])"), r"\x1b\[[0-9;?]*[A-Za-z]".to_owned(), place]
+        .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
+});
+
+pub fn own_environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
+/// The values of the variables whose names are those of secrets.
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn new(environment: impl Iterator<Item = (String, String)>) -> Secrets {
+        let secret = |(name, value): &(String, String)| {
+            value.len() >= 6 && !["PWD", "OLDPWD"].contains(&name.as_str()) && PATTERNS[1].is_match(name)
+        };
+        Secrets(environment.filter(secret).map(|pair| pair.1).collect())
+    }
+
+    /// The line without colours or secrets, cut after `most` characters.
+    pub fn hide(&self, line: &str, most: usize) -> String {
+        let [hidden, _, colour, place] = &*PATTERNS;
+        let mut line = colour.replace_all(line, "").into_owned();
+        for value in &self.0 {
+            line = line.replace(value, "[hidden]");
+        }
+        let mixed = |word: &str| {
+            word.chars().any(|c| c.is_ascii_digit()) && word.chars().any(|c| c.is_ascii_alphabetic())
+        };
+        // A traceback's file and function are what any stack shows, and may well be `get_token`.
+        if !place.is_match(&line) {
+            let replace = |found: &Captures| match (found.get(1), found.get(2)) {
+                (Some(name), _) => format!("{} [hidden]", name.as_str()),
+                (_, Some(_)) => "://[hidden]@".to_owned(),
+                _ if mixed(&found[0]) => "[hidden]".to_owned(),
+                _ => found[0].to_owned(),
+            };
+            line = hidden.replace_all(&line, replace).into_owned();
+        }
+        line.chars().take(most).chain((line.chars().count() > most).then_some('…')).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_not_quoted() {
+        let secrets = Secrets::new([("DB_PASS".to_owned(), "hunter22".to_owned())].into_iter());
+        let quote = |line| secrets.hide(line, 100);
+        assert_eq!(quote("\x1b[1mstep 1480 t=0.2871\x1b[0m"), "step 1480 t=0.2871");
+        assert_eq!(quote("using Password: abc def"), "using Password [hidden]");
+        assert_eq!(quote("GET https://ann:pw@host/x"), "GET https://[hidden]@host/x");
+        assert_eq!(quote("logged in with hunter22"), "logged in with [hidden]");
+        assert_eq!(quote("got ghx_0123456789abcdefghijABCDEFGHIJ"), "got ghx_[hidden]");
+        assert_eq!(quote("id AKIAIOSFODNN7EXAMPLE"), "id [hidden]");
+        assert_eq!(quote("Auth: Basic dXNl"), "Auth [hidden]");
+        assert_eq!(quote("API_KEY=1"), "API_KEY [hidden]");
+        for harmless in [
+            "tokens/s: 1234 loss 0.3",
+            "monkey patch 5 of 9",
+            "tests passed: 4",
+            r#"  File "/a/auth.py", line 3, in get_token"#,
+        ] {
+            assert_eq!(quote(harmless), harmless);
+        }
+    }
+}
