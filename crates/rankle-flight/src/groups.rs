@@ -66,12 +66,17 @@ fn first_open<'a>(dumps: &'a Dumps, group: &'a GroupName, members: &RankSet) -> 
     let seen = || members.iter().filter_map(|rank| Some((rank, dumps.get(&rank)?)));
     let unsettled =
         seen().flat_map(|(_, dump)| dump.collectives(group)).filter(|e| e.outcome != Outcome::Completed);
+    let all = seen().flat_map(|(_, dump)| dump.collectives(group));
+    // The root of a broadcast completes it alone.
+    let joint = |entry: &&Entry| entry.operation.starts_with("all") || entry.operation == "barrier";
+    let completed =
+        all.filter(joint).filter(|e| e.outcome == Outcome::Completed).filter_map(|e| e.number).max();
     let open = |number: u64| {
         let entry = |dump: &'a Dump| dump.collectives(group).rfind(|entry| entry.number == Some(number));
+        // If the others completed the one before and this rank lacks it, its dump is only older.
         let is_absent = |dump: &Dump| match dump.collectives(group).next_back() {
-            Some(last) => last.number < Some(number),
-            // A rank that has completed an earlier one has an entry, unless its recorder is off.
-            None => !dump.wrapped && number == 1,
+            Some(last) => last.number < Some(number) && last.number >= completed,
+            None => !dump.wrapped && completed.is_none(),
         };
         Open {
             group,
@@ -81,15 +86,9 @@ fn first_open<'a>(dumps: &'a Dumps, group: &'a GroupName, members: &RankSet) -> 
             unseen: members.iter().filter(|rank| !dumps.contains_key(rank)).collect(),
         }
     };
-    // A rank that lacks a collective which the others completed has only an older dump.
-    let is_older = |open: &Open| {
-        let before = |rank| dumps[&rank].collectives(group).next_back().and_then(|last| last.number);
-        !open.is_pending() && open.absent.iter().all(|rank| before(rank).unwrap_or(0) + 1 < open.number)
-    };
     let numbers = BTreeSet::from_iter(unsettled.filter_map(|entry| entry.number));
     let mut all: Vec<Open> = numbers.into_iter().map(open).collect();
-    let amiss =
-        all.iter().position(|open| open.variants().len() > 1 || !open.absent.is_empty() && !is_older(open));
+    let amiss = all.iter().position(|open| open.variants().len() > 1 || !open.absent.is_empty());
     let first = amiss.or_else(|| all.iter().position(Open::is_pending))?;
     Some(all.swap_remove(first))
 }

@@ -5,6 +5,8 @@
 mod dump;
 mod files;
 mod groups;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use files::{Explained, explain, find};
