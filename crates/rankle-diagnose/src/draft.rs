@@ -2,7 +2,9 @@
 
 use crate::graph::{Graph, Need};
 use crate::job::{Job, Status};
+use crate::layers::is_poll;
 use crate::matching::Match;
+use crate::thread::ThreadView;
 use rankle_model::{Basis, Certainty, Evidence, Finding, Kind, Op, RankSet, Reason, counted, span};
 use std::collections::BTreeSet;
 
@@ -173,12 +175,15 @@ pub fn awaited(job: &Job, graph: &Graph, need: &Need) -> String {
 /// `rank 1 waits in MPI_Recv at ring.c:12 for a message from rank 2 (tag 0)`.
 pub fn wait_sentence(job: &Job, graph: &Graph, at: usize, need: Option<&Need>) -> String {
     let view = &job.ranks[at];
-    let verb = if view.polls() { "polls with" } else { "waits in" };
-    let what = need
-        .or(graph.needs[at].first())
-        .map_or(String::new(), |need| format!(" for {}", awaited(job, graph, need)));
-    let what = what
-        .replace(&format!("enter {}", view.routine()), "enter it")
-        .replace(&format!(" for {},", view.routine()), ",");
-    format!("rank {} {verb} {}{}{what}", view.rank(), view.routine(), view.at())
+    let need = need.or(graph.needs[at].first());
+    let wait = need.and_then(|need| view.waits.iter().find(|wait| wait.0 == need.tid));
+    let routine = wait.map_or(view.routine(), |wait| &wait.1.name);
+    let place = wait.and_then(|wait| view.thread(wait.0)).map_or_else(|| view.at(), ThreadView::at);
+    let thread =
+        wait.filter(|_| view.waits.len() > 1).map_or(String::new(), |wait| format!("thread {} of ", wait.0));
+    let verb = if is_poll(routine) { "polls with" } else { "waits in" };
+    let what = need.map_or(String::new(), |need| format!(" for {}", awaited(job, graph, need)));
+    let what =
+        what.replace(&format!("enter {routine}"), "enter it").replace(&format!(" for {routine},"), ",");
+    format!("{thread}rank {} {verb} {routine}{place}{what}", view.rank())
 }

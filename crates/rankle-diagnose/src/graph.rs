@@ -15,6 +15,8 @@ use std::collections::HashMap;
 #[derive(Clone, Copy)]
 pub struct Need<'a> {
     pub op: &'a Op,
+    /// The thread that waits.
+    pub tid: u32,
     /// The rank or condition that it waits for.
     pub on: usize,
     pub state: Match,
@@ -64,7 +66,8 @@ impl<'a> Graph<'a> {
         };
         for at in job.with_status(Status::Waiting) {
             let view = &job.ranks[at];
-            let mut on: Vec<usize> = view.waits.iter().map(|(_, call)| graph.wait(job, at, call)).collect();
+            let mut on: Vec<usize> =
+                view.waits.iter().map(|&(tid, call)| graph.wait(job, at, tid, call)).collect();
             if on.is_empty() {
                 on.push(graph.outsiders(job));
             }
@@ -103,7 +106,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The node for one thread's call.
-    fn wait(&mut self, job: &Job<'a>, at: usize, call: &'a Call) -> usize {
+    fn wait(&mut self, job: &Job<'a>, at: usize, tid: u32, call: &'a Call) -> usize {
         let mut repeats = HashMap::new();
         for op in &call.ops {
             if let Op::Receive(envelope) = op {
@@ -111,7 +114,7 @@ impl<'a> Graph<'a> {
             }
         }
         let wanted = |envelope| if call.any { 1 } else { repeats[envelope] };
-        let all: Vec<Need> = call.ops.iter().map(|op| self.need(job, at, op, &wanted)).collect();
+        let all: Vec<Need> = call.ops.iter().map(|op| self.need(job, at, tid, op, &wanted)).collect();
         let pick = |keep: &dyn Fn(&Need) -> bool| all.iter().copied().filter(keep).collect::<Vec<_>>();
         let hopeless = |need: &Need| job.ranks.get(need.on).is_some_and(|peer| peer.is_gone());
         let choosy = call.any && all.iter().any(|need| need.state != Match::Matched && !hopeless(need));
@@ -143,6 +146,7 @@ impl<'a> Graph<'a> {
         &mut self,
         job: &Job<'a>,
         at: usize,
+        tid: u32,
         op: &'a Op,
         wanted: &dyn Fn(&'a rankle_model::Envelope) -> u32,
     ) -> Need<'a> {
@@ -198,7 +202,7 @@ impl<'a> Graph<'a> {
             }
             _ => (self.outsiders(job), Match::Unknown),
         };
-        Need { op, on, state }
+        Need { op, tid, on, state }
     }
 
     /// The node for a member of a communicator that no rank has claimed to be.

@@ -1,19 +1,20 @@
 //! One view of each rank, from two rounds of probe data and one of stacks.
 
 use crate::comms::Comms;
+use crate::frames::{self, Meaning};
 use crate::layers::is_poll;
-use crate::thread::{Doing, ThreadView};
+use crate::thread::{Doing, ThreadView, Within};
 use rankle_model::{Call, Case, Examination, Phase, Rank, RankSet, RankState, Snapshot, State};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// In an MPI call that has not returned, or polling in vain.
+    /// In an MPI call that has not returned, polling in vain, or waiting for peers in another runtime.
     Waiting,
     /// It has called `MPI_Finalize`, and so will never communicate again.
     Finalized,
     Exited,
-    /// It was seen to get somewhere in MPI.
+    /// It was seen to get somewhere in MPI, or in another runtime.
     Communicating,
     /// Not in MPI, or unable to go on there: its lead thread tells what it does.
     Outside,
@@ -50,6 +51,11 @@ fn works_between_polls(tid: u32, before: Option<&RankState>, now: &RankState) ->
     polls > 0 && seconds > MEASURABLE && seconds / polls as f64 > PER_POLL + PER_REQUEST * now.2 as f64
 }
 
+/// A device's work is the rank's, too.
+fn computes(thread: &ThreadView) -> bool {
+    thread.doing == Doing::Running || thread.is(Meaning::Device)
+}
+
 impl<'a> RankView<'a> {
     fn new(state: &'a RankState, earlier: Option<&RankState>, snapshot: &'a Snapshot) -> Self {
         let mut processes = state.processes.iter().map(|process| {
@@ -66,8 +72,7 @@ impl<'a> RankView<'a> {
                 .collect::<Vec<_>>()
         });
         let threads = processes.next().unwrap_or_default();
-        let runs = |thread: &ThreadView| thread.doing == Doing::Running;
-        let computing = threads.iter().any(runs) || processes.flatten().any(|thread| runs(&thread));
+        let computing = threads.iter().any(computes) || processes.flatten().any(|thread| computes(&thread));
         let mut view = RankView {
             state,
             host: &snapshot.host,
@@ -79,7 +84,12 @@ impl<'a> RankView<'a> {
             lead: 0,
         };
         view.status = view.judge(earlier);
-        view.computing &= view.status == Status::Outside || view.status == Status::Finalized;
+        let in_mpi = view.threads.iter().any(|thread| matches!(thread.doing, Doing::Mpi(_)));
+        if matches!(view.status, Status::Outside | Status::Finalized) && !in_mpi && !view.is_halted() {
+            view.status = view.judge_runtime().unwrap_or(view.status);
+        }
+        view.computing &=
+            matches!(view.status, Status::Outside | Status::Finalized) || view.is_intermittent();
         view.lead = view.choose_lead();
         view
     }
@@ -139,14 +149,17 @@ impl<'a> RankView<'a> {
                 self.waits.push((thread.tid, call));
             }
         }
+        self.waits.sort_by_key(|wait| self.threads.iter().position(|view| view.thread.tid == wait.0));
         let bystanders = || {
             let waiting = |view: &&ThreadView| self.waits.iter().any(|wait| wait.0 == view.thread.tid);
-            self.threads
-                .iter()
-                .filter(move |view| !waiting(view) && !matches!(view.doing, Doing::Idle | Doing::Exited))
+            let passive = |view: &&ThreadView| {
+                matches!(view.doing, Doing::Idle | Doing::Exited)
+                    || view.within().is_some_and(Within::is_in_team)
+            };
+            self.threads.iter().filter(move |view| !waiting(view) && !passive(view))
         };
-        let (any, running) =
-            (bystanders().next().is_some(), bystanders().any(|view| view.doing == Doing::Running));
+        let any = bystanders().next().is_some();
+        let running = bystanders().any(|view| computes(view) || self.mutex_cycle(view).is_some());
         self.may_act = now.incomplete || now.multiple && any;
         match (self.waits.is_empty(), in_mpi) {
             (true, None) => Status::Outside,
@@ -159,6 +172,57 @@ impl<'a> RankView<'a> {
         }
     }
 
+    /// The status of a rank that is in no MPI call, if another runtime or library explains it.
+    fn judge_runtime(&self) -> Option<Status> {
+        if self.is_intermittent() {
+            return Some(Status::Communicating);
+        }
+        let offloads = self.threads.iter().any(ThreadView::offloads);
+        let waits = |thread: &ThreadView| {
+            thread.within().is_some_and(Within::awaits_peers) || offloads && thread.is(Meaning::Device)
+        };
+        // Pollers run whatever the program does, so they do not outweigh its main thread.
+        let only_pollers =
+            self.threads.iter().filter(|thread| waits(thread)).all(|thread| thread.own.is_none());
+        let held_here = |thread: &ThreadView| match thread.doing {
+            _ if waits(thread) => false,
+            Doing::Running | Doing::Uninterruptible(_) => true,
+            Doing::Within(call) => call.meaning != Meaning::Barrier || thread.runtime().is_some(),
+            Doing::Blocked(_) | Doing::Sleeping if !thread.is_helper() => {
+                only_pollers
+                    || thread.runtime().is_some()
+                    || thread.in_file_io()
+                    || self.mutex_cycle(thread).is_some()
+            }
+            _ => false,
+        };
+        self.threads.iter().any(waits).then_some(())?;
+        Some(if self.threads.iter().any(held_here) { Status::Outside } else { Status::Waiting })
+    }
+
+    /// Whether one of its threads both waits for other ranks and works.
+    pub fn is_intermittent(&self) -> bool {
+        self.threads.iter().any(|thread| thread.intermittent)
+    }
+
+    /// The threads, from this one on, that each wait for a mutex which the next holds, if the last
+    /// waits for this one's.
+    pub fn mutex_cycle<'s>(&'s self, from: &'s ThreadView<'a>) -> Option<Vec<&'s ThreadView<'a>>> {
+        let chain = self.mutex_chain(from);
+        (chain.last()?.mutex_owner() == Some(from.thread.tid)).then_some(chain)
+    }
+
+    /// This thread, the holder of the mutex that it waits for, and so on, each of them once.
+    pub fn mutex_chain<'s>(&'s self, from: &'s ThreadView<'a>) -> Vec<&'s ThreadView<'a>> {
+        let mut chain = vec![from];
+        while let Some(holder) = chain[chain.len() - 1].mutex_owner().and_then(|tid| self.thread(tid))
+            && !chain.iter().any(|seen| seen.thread.tid == holder.thread.tid)
+        {
+            chain.push(holder);
+        }
+        chain
+    }
+
     /// Whether it is stopped, held by a debugger, or its main thread is in state D.
     pub fn is_halted(&self) -> bool {
         let stopped = |thread: &ThreadView| matches!(thread.doing, Doing::Stopped | Doing::Traced);
@@ -169,18 +233,41 @@ impl<'a> RankView<'a> {
     }
 
     fn choose_lead(&self) -> usize {
-        let weight = |thread: &ThreadView| match &thread.doing {
+        let waiting = self.status == Status::Waiting;
+        let weight = |thread: &ThreadView<'a>| match &thread.doing {
             _ if self.waits.iter().any(|wait| wait.0 == thread.thread.tid) => 0,
             Doing::Mpi(_) if self.status != Status::Outside => 1,
-            Doing::Stopped | Doing::Traced | Doing::Uninterruptible(_) => 2,
-            Doing::Blocked(_) if thread.mutex_owner().is_some() && thread.thread.tid == self.state.pid => 3,
-            Doing::Running => 4,
-            Doing::Blocked(_) if thread.mutex_owner().is_some() => 5,
-            Doing::Blocked(_) | Doing::Sleeping => 6,
-            Doing::Mpi(_) | Doing::Idle => 7,
-            Doing::Exited => 8,
+            Doing::Within(call) if waiting && call.meaning == Meaning::Sends => 2,
+            Doing::Within(call) if waiting && matches!(call.meaning, Meaning::Waits | Meaning::Device) => 3,
+            Doing::Within(call) if waiting && call.meaning == Meaning::Polls && thread.own.is_some() => 4,
+            Doing::Within(call) if waiting && call.awaits_peers() => 5,
+            Doing::Stopped | Doing::Traced | Doing::Uninterruptible(_) => 6,
+            Doing::Blocked(_) if self.mutex_cycle(thread).is_some() => 7,
+            Doing::Blocked(_) if thread.mutex_owner().is_some() && thread.thread.tid == self.state.pid => 8,
+            _ if computes(thread) => 9,
+            Doing::Blocked(_) if thread.mutex_owner().is_some() => 10,
+            // In a parallel region or a task it is the program's work that stands still.
+            Doing::Blocked(_) | Doing::Sleeping if thread.is_worker() => 11,
+            Doing::Within(call)
+                if call.is_in_team() && (call.meaning == Meaning::Lock || thread.lock_name().is_some()) =>
+            {
+                12
+            }
+            Doing::Within(call) if call.is_in_team() => 13,
+            Doing::Blocked(_) | Doing::Sleeping => 14,
+            Doing::Exited => 16,
+            _ => 15,
         };
-        (0..self.threads.len()).min_by_key(|&i| weight(&self.threads[i])).unwrap_or(0)
+        // Of a team that waits in several places, the odd one out is what the rest wait for.
+        let company = |thread: &ThreadView| match thread.within() {
+            Some(call) if call.is_in_team() => {
+                let alike = self.threads.iter().filter(|other| other.own_frame() == thread.own_frame());
+                (alike.count(), thread.thread.tid == self.state.pid)
+            }
+            _ => (0, false),
+        };
+        let key = |&i: &usize| (weight(&self.threads[i]), company(&self.threads[i]));
+        (0..self.threads.len()).min_by_key(key).unwrap_or(0)
     }
 
     /// Whether it will never communicate again.
@@ -205,11 +292,15 @@ impl<'a> RankView<'a> {
         self.threads.iter().any(|thread| !thread.stack.is_empty())
     }
 
-    /// The MPI routine that it waits in.
+    /// The routine that it waits in.
     pub fn routine(&self) -> &str {
         match (self.waits.first(), self.lead().map(|lead| &lead.doing)) {
             (Some((_, call)), _) => &call.name,
             (None, Some(Doing::Mpi(routine))) => routine,
+            (None, Some(Doing::Within(call))) if self.status == Status::Waiting => {
+                let frame = self.lead().and_then(|lead| lead.stack.get(call.at));
+                frame.and_then(|frame| frame.function.as_deref()).unwrap_or(call.layer)
+            }
             _ => "MPI",
         }
     }
@@ -220,10 +311,7 @@ impl<'a> RankView<'a> {
 
     /// ` at hydro.c:212`, ` in advance`, or nothing.
     pub fn at(&self) -> String {
-        let Some(lead) = self.lead() else { return String::new() };
-        lead.own_frame()
-            .and_then(|frame| frame.place())
-            .map_or_else(|| lead.in_function(), |place| format!(" at {place}"))
+        self.lead().map_or(String::new(), ThreadView::at)
     }
 }
 
@@ -237,6 +325,9 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(examination: &'a Examination) -> Job<'a> {
+        let recorded = examination.second.iter().map(|snapshot| &snapshot.frame_rows);
+        let mut recorded = std::iter::once(&examination.case.frame_rows).chain(recorded);
+        frames::adopt(recorded.find(|rows| !rows.is_empty()).map_or("", String::as_str));
         let earlier: HashMap<Rank, &RankState> = examination
             .first
             .iter()

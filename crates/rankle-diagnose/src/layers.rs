@@ -1,5 +1,6 @@
-//! Which layer of software a frame belongs to.
+//! Which layer of software a frame belongs to, and what kind of call an MPI routine is.
 
+use crate::frames::{self, Known, Meaning};
 use rankle_model::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,7 +9,7 @@ pub enum Layer {
     System,
     /// rankle's probe.
     Probe,
-    /// MPI or something beneath it, by name.
+    /// MPI, another runtime, or a library for a network or a device, by name.
     Communication(&'static str),
     /// A thread pool, whose threads wait for work here.
     Pool,
@@ -16,120 +17,26 @@ pub enum Layer {
     Program,
 }
 
-use Layer::{Communication, Pool, Probe, Program, System};
+impl Layer {
+    /// Whether such a frame may be on any stack, and so says nothing of a thread's role.
+    pub fn is_beneath_notice(self) -> bool {
+        matches!(self, Layer::System | Layer::Probe)
+    }
+}
 
-/// By the start of a module's file name. The first match counts.
-const MODULES: &[(Layer, &[&str])] = &[
-    (Probe, &["rankle-probe"]),
-    (
-        System,
-        &[
-            "libc.",
-            "libc-",
-            "libm.",
-            "libm-",
-            "libmvec",
-            "libpthread",
-            "librt.",
-            "librt-",
-            "libdl.",
-            "libdl-",
-        ],
-    ),
-    (System, &["ld-", "ld64.", "[vdso]", "libgcc_s", "libstdc++", "libc++", "libgfortran", "libquadmath"]),
-    (System, &["libifcore", "libimf", "libsvml", "libintlc", "libirc", "libflang", "libnvf"]),
-    (Pool, &["libgomp", "libomp.", "libiomp5", "libnvomp", "libcraymp", "libtbb."]),
-    (Communication("UCX"), &["libucp", "libuct", "libucs", "libucm"]),
-    (Communication("UCC"), &["libucc"]),
-    (Communication("HCOLL"), &["libhcoll", "hmca_"]),
-    (Communication("libfabric"), &["libfabric"]),
-    (Communication("PSM"), &["libpsm"]),
-    (Communication("Slingshot"), &["libcxi"]),
-    (Communication("verbs"), &["libibverbs", "libmlx", "librdmacm", "librxe", "libefa"]),
-    (Communication("PMI"), &["libpmix", "libpmi.", "libpmi2", "libpals", "pmix_mca_", "mca_pmix"]),
-    (
-        Communication("Open MPI"),
-        &["libopen-pal", "libopen-rte", "libopen_mpi", "mca_", "libmca_", "libmpi.so.40"],
-    ),
-    (Communication("MPICH"), &["libmpich", "libmpi.so.12"]),
-    (Communication("MPI"), &["libmpi.", "libmpi_", "libmpifort", "libmpicxx", "libpmpi"]),
-    (Communication("libevent"), &["libevent"]),
-];
-
-/// By the start of a function's name, for code that is inlined or linked statically.
-const FUNCTIONS: &[(Layer, &[&str])] = &[
-    (System, &["std::", "__gnu_cxx::", "__gthread", "__libc_", "__pthread", "__lll_", "__futex", "_Unwind_"]),
-    (System, &["_IO_", "_dl_", "_gfortran", "__vdso", "__restore_rt", "__syscall", "__internal_syscall"]),
-    (Pool, &["GOMP_", "gomp_", "__kmp", "blas_thread_server"]),
-    (Communication("MPICH"), &["MPIR_", "MPID_", "MPIDI_", "MPIC_"]),
-    (Communication("Open MPI"), &["ompi_", "opal_", "mca_"]),
-    (Communication("UCX"), &["ucp_", "uct_", "ucs_"]),
-    (Communication("libfabric"), &["ofi_"]),
-];
-
-/// The C library's functions that a static executable starts or waits in, less any `__` or `64`.
-const C_LIBRARY: &[&str] = &[
-    "start",
-    "start_thread",
-    "clone",
-    "clone3",
-    "syscall",
-    "read",
-    "write",
-    "pread",
-    "pwrite",
-    "open",
-    "openat",
-    "fopen",
-    "fread",
-    "fwrite",
-    "fgets",
-    "fsync",
-    "flock",
-    "lockf",
-    "fcntl",
-    "pause",
-    "sleep",
-    "usleep",
-    "nanosleep",
-    "clock_nanosleep",
-    "clock_gettime",
-    "poll",
-    "select",
-    "epoll_wait",
-    "wait4",
-    "waitpid",
-    "sem_wait",
-    "sigsuspend",
-    "sched_yield",
-    "raise",
-    "kill",
-    "recv",
-    "send",
-    "accept",
-    "connect",
-];
+pub fn known(frame: &Frame) -> Known {
+    frames::look_up(frame).unwrap_or_else(|| {
+        let layer = match frame.mpi_call() {
+            _ if frame.signal => Layer::System,
+            Some(_) => Layer::Communication("MPI"),
+            None => Layer::Program,
+        };
+        Known { layer, meaning: Meaning::Library }
+    })
+}
 
 pub fn layer(frame: &Frame) -> Layer {
-    let look_up = |table: &[(Layer, &[&str])], name: &str| {
-        table.iter().find(|(_, starts)| starts.iter().any(|start| name.starts_with(start))).map(|row| row.0)
-    };
-    let function = frame.function.as_deref().unwrap_or("");
-    // Headers are inlined into the program; a program's own `write` has a source file elsewhere.
-    let of_c_library = match &frame.file {
-        Some(file) => {
-            file.starts_with("/usr/include/") && (file.contains("/bits/") || file.contains("/c++/"))
-        }
-        None => {
-            let bare = function.trim_start_matches('_').trim_end_matches("64");
-            C_LIBRARY.contains(&bare) || bare.starts_with("pthread_") || bare.starts_with("futex_")
-        }
-    };
-    look_up(MODULES, frame.module_name())
-        .or_else(|| look_up(FUNCTIONS, function))
-        .or_else(|| (frame.signal || of_c_library).then_some(System))
-        .or_else(|| frame.mpi_call().map(|_| Communication("MPI")))
-        .unwrap_or(Program)
+    known(frame).layer
 }
 
 /// Whether an MPI routine returns at once when there is nothing to do.

@@ -1,9 +1,9 @@
 //! Merges the threads of all ranks into groups, and into the branches of one tree.
 
 use crate::Detail;
-use crate::graph::Graph;
+use crate::graph::{Graph, Need};
 use crate::job::{Job, RankView, Status};
-use crate::layers::{Layer, layer};
+use crate::layers::{Layer, is_poll, layer};
 use crate::matching::Match;
 use crate::thread::{Doing, ThreadView};
 use rankle_model::{Frame, Group, Op, Path, Report};
@@ -16,22 +16,33 @@ type Key = Vec<(String, Option<u32>)>;
 fn shown(thread: &ThreadView, detail: Detail) -> (Key, Vec<Frame>) {
     let stack = &thread.stack;
     let mut frames: Vec<Frame> = stack.iter().map(|&frame| frame.clone()).collect();
-    if detail == Detail::Folded {
+    let callee = thread.entry.or(thread.within().map(|call| call.at));
+    if detail == Detail::Folded
+        && thread.own.is_none()
+        && let Some(call) = thread.within()
+    {
+        // A runtime's threads have a role, and no place in the program.
+        let function = Some(format!("({} thread)", thread.runtime().unwrap_or(call.layer)));
+        frames = vec![Frame { function, ..Frame::default() }];
+    } else if detail == Detail::Folded {
         // Below this, spinning ranks would scatter into many groups.
-        let end = match (thread.entry, thread.own) {
+        let end = match (callee, thread.own) {
             (Some(entry), _) => entry + 1,
             (None, Some(own)) if thread.doing == Doing::Running => own + 1,
             (None, Some(own)) => (own + 2).min(stack.len()),
             (None, None) => stack.len(),
         };
         frames.truncate(end);
-        if let Some(callee) =
-            frames.get_mut(thread.entry.or(thread.own.map(|own| own + 1)).unwrap_or(usize::MAX))
-        {
+        if let Some(callee) = frames.get_mut(callee.or(thread.own.map(|own| own + 1)).unwrap_or(usize::MAX)) {
             *callee = Frame { function: callee.mpi_call().or(Some(callee.name())), ..Frame::default() };
         }
+        if let (Some(call), Some(own)) = (thread.within(), thread.own) {
+            frames.drain(own + 1..call.at);
+        }
         let start = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
-        let start = start.or_else(|| frames.iter().position(|frame| layer(frame) != Layer::System));
+        let start = start.or_else(|| frames.iter().position(|frame| layer(frame) == Layer::Program));
+        let start = start.filter(|&start| thread.own.is_some_and(|own| start <= own));
+        let start = start.or_else(|| frames.iter().position(|frame| !layer(frame).is_beneath_notice()));
         frames.drain(..start.unwrap_or(0));
     }
     let mut key: Key = frames.iter().map(|frame| (frame.name(), frame.line)).collect();
@@ -45,6 +56,7 @@ fn shown(thread: &ThreadView, detail: Detail) -> (Key, Vec<Frame>) {
 #[derive(Default)]
 struct Branch {
     frames: Vec<Frame>,
+    /// One for each thread.
     ranks: Vec<usize>,
     /// Nodes of the graph.
     awaited: BTreeSet<usize>,
@@ -52,23 +64,26 @@ struct Branch {
     share: String,
 }
 
-fn activity(view: &RankView, thread: &ThreadView, graph: &Graph, at: usize) -> String {
-    let waits = view.waits.iter().any(|wait| wait.0 == thread.thread.tid);
+fn activity(view: &RankView, thread: &ThreadView, needs: &[&Need]) -> String {
+    let wait = view.waits.iter().find(|wait| wait.0 == thread.thread.tid);
+    let waits = wait.is_some();
     let wildcard = |op: &Op| matches!(op, Op::Receive(envelope) if envelope.peer.is_none());
-    let verb = if view.polls() { "polls" } else { "waits" };
+    let verb = if wait.is_some_and(|wait| is_poll(&wait.1.name)) { "polls" } else { "waits" };
     match &thread.doing {
-        _ if waits && graph.needs[at].iter().all(|need| need.state == Match::Matched) => {
-            let collective = graph.needs[at].iter().any(|need| matches!(need.op, Op::Collective { .. }));
+        _ if waits && needs.iter().all(|need| need.state == Match::Matched) => {
+            let collective = needs.iter().any(|need| matches!(need.op, Op::Collective { .. }));
             format!(
                 "{verb}, though {}",
                 if collective { "all have arrived" } else { "its messages are matched" }
             )
         }
-        _ if waits && graph.needs[at].iter().all(|need| wildcard(need.op)) => format!("{verb} for any rank"),
-        _ if waits && graph.needs[at].iter().all(|need| *need.op == Op::Opaque) => verb.to_owned(),
+        _ if waits && needs.iter().all(|need| wildcard(need.op)) => format!("{verb} for any rank"),
+        _ if waits && needs.iter().all(|need| *need.op == Op::Opaque) => verb.to_owned(),
         _ if waits => format!("{verb} for"),
         Doing::Mpi(_) if view.status == Status::Communicating => "communicating".to_owned(),
         Doing::Mpi(_) => String::new(),
+        Doing::Within(_) => thread.predicate(false).unwrap_or_default(),
+        Doing::Running if thread.intermittent => "working and waiting by turns".to_owned(),
         Doing::Running => "running".to_owned(),
         Doing::Sleeping => "sleeping".to_owned(),
         Doing::Blocked(_) => format!("blocked {}", thread.obstacle()),
@@ -83,14 +98,15 @@ fn activity(view: &RankView, thread: &ThreadView, graph: &Graph, at: usize) -> S
 pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
     let mut report = Report::default();
     let mut groups: BTreeMap<Key, (Vec<Frame>, Vec<usize>)> = BTreeMap::new();
-    // Main threads come first.
-    let mut branches: BTreeMap<(bool, Key, String), Branch> = BTreeMap::new();
+    // Main threads come first. The number keeps apart a rank's threads that wait for different things.
+    let mut branches: BTreeMap<(bool, Key, String, usize), Branch> = BTreeMap::new();
     for (at, view) in job.ranks.iter().enumerate() {
         if view.threads.is_empty() {
             let note = if view.status == Status::Exited { "exited" } else { "" };
-            branches.entry((false, Key::new(), note.to_owned())).or_default().ranks.push(at);
+            branches.entry((false, Key::new(), note.to_owned(), 0)).or_default().ranks.push(at);
             groups.entry(Key::new()).or_default().1.push(at);
         }
+        let mut partners: BTreeMap<Key, Vec<Vec<&Op>>> = BTreeMap::new();
         for (index, thread) in view.threads.iter().enumerate() {
             if index == 0 {
                 let (key, frames) = shown(thread, Detail::Folded);
@@ -100,16 +116,23 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
                 continue;
             }
             let (key, frames) = shown(thread, detail);
-            let activity = activity(view, thread, graph, at);
+            let needs = Vec::from_iter(graph.needs[at].iter().filter(|need| need.tid == thread.thread.tid));
+            let activity = activity(view, thread, &needs);
+            let (alike, ops) =
+                (partners.entry(key.clone()).or_default(), Vec::from_iter(needs.iter().map(|need| need.op)));
+            let number = alike.iter().position(|other| *other == ops).unwrap_or_else(|| {
+                alike.push(ops);
+                alike.len() - 1
+            });
             let names_ranks = activity.ends_with(" for");
             let branch = branches
-                .entry((index > 0, key, activity))
+                .entry((index > 0, key, activity, number))
                 .or_insert_with(|| Branch { frames, ..Branch::default() });
             branch.ranks.push(at);
             if thread.doing == Doing::Running && thread.thread.samples.len() > 1 {
                 branch.share = format!(", {}", thread.share());
             }
-            for need in graph.needs[at].iter().filter(|_| names_ranks) {
+            for need in needs.iter().filter(|_| names_ranks) {
                 branch.awaited.insert(need.on);
                 if let Op::Send(envelope) | Op::Receive(envelope) = need.op {
                     branch.tags.insert(envelope.tag);
@@ -121,7 +144,8 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
     report.groups =
         groups.into_values().map(|(frames, ranks)| Group { ranks: job.set(ranks), frames }).collect();
     report.groups.sort_by_key(|group| (std::cmp::Reverse(group.ranks.len()), group.ranks.first()));
-    let paths = branches.into_iter().map(|((_, _, mut note), branch)| {
+    let paths = branches.into_iter().map(|((_, _, mut note, _), branch)| {
+        let threads = branch.ranks.len();
         let ranks = job.set(branch.ranks);
         if !branch.awaited.is_empty() {
             let awaited = job.set(branch.awaited.iter().flat_map(|&node| graph.ranks_behind(node)));
@@ -130,8 +154,11 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
         }
         match Vec::from_iter(branch.tags)[..] {
             [Some(tag)] => note += &format!(" (tag {tag})"),
-            _ if ranks.len() == 1 => note += &branch.share,
+            _ if threads == 1 => note += &branch.share,
             _ => {}
+        }
+        if threads > ranks.len() {
+            note += &format!("{}{threads} threads", if note.is_empty() { "" } else { ", " });
         }
         Path { ranks, frames: branch.frames, note }
     });

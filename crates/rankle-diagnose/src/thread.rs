@@ -1,6 +1,13 @@
 //! What one thread was doing, judged from all its samples.
 
-use crate::layers::{Layer, is_local, is_poll, layer};
+mod looks;
+mod within;
+
+pub use within::Within;
+
+use crate::frames::Meaning;
+use crate::layers::{Layer, is_local, is_poll, known, layer};
+use looks::{Look, settle};
 use rankle_model::{Frame, StackTable, State, Syscall, Target, Thread};
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -9,6 +16,9 @@ use std::hash::Hash;
 pub enum Doing<'a> {
     /// In this MPI routine.
     Mpi(String),
+    /// In a known call of another runtime or library. With [`Meaning::Runtime`], it runs in a
+    /// runtime's code that no row explains.
+    Within(Within),
     Running,
     /// In a sleep that has an end.
     Sleeping,
@@ -39,6 +49,8 @@ pub struct ThreadView<'a> {
     pub syscall: Option<&'a Syscall>,
     /// Its stack in each of those.
     pub stacks: Vec<Vec<&'a Frame>>,
+    /// It was seen both to wait for other ranks and to work, so messages reach it.
+    pub intermittent: bool,
 }
 
 /// Where a stack enters MPI, unless a signal handler or a callback has since left it again.
@@ -71,13 +83,6 @@ pub fn commonest<T, K: Hash + Eq>(items: &[T], key: impl Fn(&T) -> K) -> Option<
     items.iter().rev().max_by_key(|item| counts[&key(item)])
 }
 
-struct Look<'a> {
-    doing: Doing<'a>,
-    stack: Vec<&'a Frame>,
-    state: State,
-    syscall: Option<&'a Syscall>,
-}
-
 impl<'a> ThreadView<'a> {
     /// With `working`, the thread is known to compute between its polls.
     pub fn new(thread: &'a Thread, table: &'a StackTable, main: bool, working: bool) -> ThreadView<'a> {
@@ -101,6 +106,7 @@ impl<'a> ThreadView<'a> {
         if looks.iter().any(|look| !look.stack.is_empty()) {
             looks.retain(|look| !look.stack.is_empty() || look.state != State::Running);
         }
+        let intermittent = settle(&mut looks, thread.active_frame);
         let kind = |look: &Look<'a>| std::mem::discriminant(&look.doing);
         // A polling loop also reads the clock and checks its flags, and a sample may land there.
         let polls: Vec<&Look> = looks
@@ -127,6 +133,7 @@ impl<'a> ThreadView<'a> {
             stack: Vec::new(),
             own: None,
             entry: None,
+            intermittent,
         };
         let own_of = |stack: &[&Frame]| {
             stack[..mpi_entry(stack).unwrap_or(stack.len())]
@@ -140,6 +147,11 @@ impl<'a> ThreadView<'a> {
         view.stack = commonest(&view.stacks, place).cloned().unwrap_or_default();
         view.own = holder.or_else(|| own_of(&view.stack));
         view.entry = mpi_entry(&view.stack);
+        if let (Doing::Within(_), Some(call)) = (&view.doing, call_of(&view.stack)) {
+            view.doing = Doing::Within(call);
+            view.own = view.stack[..call.at].iter().rposition(|frame| layer(frame) == Layer::Program);
+            view.entry = None;
+        }
         if let (Doing::Mpi(name), Some(entry)) = (&mut view.doing, view.entry) {
             *name = view.stack[entry].mpi_call().unwrap_or_default();
         }
@@ -163,10 +175,59 @@ impl<'a> ThreadView<'a> {
 
     /// Whether it is idle, or has nothing of the program's on its stack.
     pub fn is_helper(&self) -> bool {
-        let of_library = matches!(outermost_layer(&self.stack), Some(Layer::Communication(_)));
-        matches!(self.doing, Doing::Idle | Doing::Exited)
-            || of_library
-            || self.own.is_none() && self.doing != Doing::Running
+        match self.doing {
+            Doing::Idle | Doing::Exited => true,
+            Doing::Within(_) => false,
+            _ => is_librarys(&self.stack) || self.own.is_none() && self.doing != Doing::Running,
+        }
+    }
+
+    pub fn within(&self) -> Option<Within> {
+        if let Doing::Within(within) = self.doing { Some(within) } else { None }
+    }
+
+    /// Whether it is in a known call with this meaning.
+    pub fn is(&self, meaning: Meaning) -> bool {
+        self.within().is_some_and(|within| within.meaning == meaning)
+    }
+
+    /// The runtime whose thread it is, or whose scheduler it runs.
+    pub fn runtime(&self) -> Option<&'static str> {
+        within::runtime(&self.stack).map(|within| within.layer)
+    }
+
+    /// The innermost library with a name on its stack.
+    pub fn network(&self) -> Option<&'static str> {
+        self.stack.iter().rev().find_map(|frame| match layer(frame) {
+            Layer::Communication(name) => Some(name),
+            _ => None,
+        })
+    }
+
+    /// Whether a library on its stack waits for peers on the device.
+    pub fn offloads(&self) -> bool {
+        self.stack.iter().any(|frame| known(frame).meaning == Meaning::Offloads)
+    }
+
+    /// What it does in a known call: `retries a send in UCX`. `plural` is for the verb.
+    pub fn predicate(&self, plural: bool) -> Option<String> {
+        let Within { meaning, layer, at } = self.within()?;
+        let call = self.stack.get(at).and_then(|frame| frame.function.as_deref());
+        let (one, many, rest) = match (meaning, call) {
+            (Meaning::Idle, _) => ("idles", "idle", format!("in {layer}")),
+            (Meaning::Polls, _) => ("polls", "poll", format!("in {layer}")),
+            (Meaning::Sends, _) => ("retries", "retry", format!("a send in {layer}")),
+            (Meaning::Waits, _) => ("waits", "wait", format!("in {layer}")),
+            (Meaning::Device, _) => ("waits", "wait", format!("for its {layer} device")),
+            (Meaning::Lock, _) => ("waits", "wait", format!("for an {layer} lock or critical section")),
+            (Meaning::Barrier, None) if self.lock_name().is_some() => {
+                ("waits", "wait", format!("for {layer} lock {}", self.lock_name()?))
+            }
+            (Meaning::Barrier, Some(_)) => ("waits", "wait", format!("at an {layer} barrier")),
+            (Meaning::Barrier, None) => ("waits", "wait", format!("at an {layer} lock or barrier")),
+            _ => ("runs", "run", format!("in {layer}")),
+        };
+        Some(format!("{} {rest}", if plural { many } else { one }))
     }
 
     /// Whether it runs only to give its core away.
@@ -185,6 +246,18 @@ impl<'a> ThreadView<'a> {
         self.own_frame().map_or(String::new(), |frame| format!(" in {}", frame.name()))
     }
 
+    /// ` at hydro.c:212`, ` in advance`, or nothing.
+    pub fn at(&self) -> String {
+        let place = self.own_frame().and_then(|frame| frame.place());
+        place.map_or_else(|| self.in_function(), |place| format!(" at {place}"))
+    }
+
+    /// Whether a thread pool or a runtime has called the program on it.
+    pub fn is_worker(&self) -> bool {
+        let outside = &self.stack[..self.own.unwrap_or(0)];
+        outside.iter().any(|frame| layer(frame) == Layer::Pool) || within::runtime(outside).is_some()
+    }
+
     /// `here in 10 of 10 samples`.
     pub fn share(&self) -> String {
         format!("here in {} of {}", self.seen, rankle_model::counted(self.thread.samples.len(), "sample"))
@@ -194,6 +267,14 @@ impl<'a> ThreadView<'a> {
     pub fn mutex_owner(&self) -> Option<u32> {
         match self.syscall?.target {
             Some(Target::Lock { owner, .. }) => owner,
+            _ => None,
+        }
+    }
+
+    /// The variable that it waits on. A team's barriers are on the heap, and so have none.
+    pub fn lock_name(&self) -> Option<&'a str> {
+        match &self.syscall?.target {
+            Some(Target::Lock { name, .. }) => name.as_deref(),
             _ => None,
         }
     }
@@ -236,25 +317,40 @@ impl<'a> ThreadView<'a> {
     }
 }
 
-fn outermost_layer(stack: &[&Frame]) -> Option<Layer> {
-    stack.iter().map(|frame| layer(frame)).find(|&layer| layer != Layer::System)
+/// Whether a thread is a library's own. It may call code that looks like the program's, but it
+/// starts in the library.
+fn is_librarys(stack: &[&Frame]) -> bool {
+    let outermost = stack.iter().map(|frame| layer(frame)).find(|layer| !layer.is_beneath_notice());
+    matches!(outermost, Some(Layer::Communication(_))) && within::runtime(stack).is_none()
+}
+
+/// The known call that a stack ends in, or else the runtime, if it is all that runtime's own.
+fn call_of(stack: &[&Frame]) -> Option<Within> {
+    let all_runtime =
+        || within::runtime(stack).filter(|_| !stack.iter().any(|frame| layer(frame) == Layer::Program));
+    let call = within::read(stack).or_else(|| within::unnamed_team_wait(stack)).or_else(all_runtime);
+    call.filter(|call| call.meaning != Meaning::Works)
 }
 
 fn classify<'a>(stack: &[&Frame], state: State, syscall: Option<&'a Syscall>, main: bool) -> Doing<'a> {
     let entry = mpi_entry(stack).and_then(|entry| stack[entry].mpi_call());
-    let in_pool = stack.iter().rev().map(|frame| layer(frame)).find(|&layer| layer != Layer::System)
+    let in_pool = stack.iter().rev().map(|frame| layer(frame)).find(|layer| !layer.is_beneath_notice())
         == Some(Layer::Pool);
-    // A library's thread may call code that looks like the program's, but it starts in the library.
-    let of_library = !main && matches!(outermost_layer(stack), Some(Layer::Communication(_)));
-    match (state, entry) {
-        (State::Exited, _) => Doing::Exited,
-        (State::Stopped, _) => Doing::Stopped,
-        (State::Traced, _) => Doing::Traced,
-        (State::Uninterruptible, _) => Doing::Uninterruptible(syscall),
-        _ if of_library => Doing::Idle,
-        (_, Some(routine)) => Doing::Mpi(routine),
+    // A scheduler may look for its messages with MPI.
+    let call = call_of(stack).filter(|call| {
+        entry.as_ref().is_none_or(|routine| call.meaning == Meaning::Idle && is_poll(routine))
+    });
+    match (state, entry, call) {
+        (State::Exited, ..) => Doing::Exited,
+        (State::Stopped, ..) => Doing::Stopped,
+        (State::Traced, ..) => Doing::Traced,
+        (State::Uninterruptible, ..) => Doing::Uninterruptible(syscall),
+        _ if !main && is_librarys(stack) => Doing::Idle,
+        (State::Sleeping, _, Some(Within { meaning: Meaning::Runtime, .. })) => Doing::Idle,
+        (_, _, Some(call)) => Doing::Within(call),
+        (_, Some(routine), _) => Doing::Mpi(routine),
         _ if in_pool => Doing::Idle,
-        (State::Running, _) => Doing::Running,
+        (State::Running, ..) => Doing::Running,
         _ if syscall.is_some_and(is_timed_sleep) => Doing::Sleeping,
         _ => Doing::Blocked(syscall),
     }

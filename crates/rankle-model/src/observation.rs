@@ -17,6 +17,8 @@ pub struct Snapshot {
     pub ranks: Vec<RankState>,
     pub table: StackTable,
     pub crawl: Option<Crawl>,
+    /// The rows that the user has added, on this node, to the table of known frames.
+    pub frame_rows: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,6 +137,8 @@ pub struct Case {
     pub delays: Vec<(String, Seconds)>,
     pub last_output: Option<LastOutput>,
     pub slurm_job: Option<String>,
+    /// The user's rows of the table of known frames, with which it was diagnosed.
+    pub frame_rows: String,
 }
 
 /// Two rounds of snapshots of one job. Only the second has stacks.

@@ -16,7 +16,11 @@ use std::io::{ErrorKind, Write};
 const FAILED: i32 = 2;
 
 fn main() {
-    let outcome = match Arguments::parse().command {
+    let command = Arguments::parse().command;
+    if !matches!(command, Command::Witness | Command::Relay { .. } | Command::Agent { serve: false }) {
+        rankle_watch::load_frames().iter().for_each(|fault| complain(&format!("warning: {fault}")));
+    }
+    let outcome = match command {
         Command::Run(arguments) => std::process::exit(run(arguments)),
         Command::Attach(arguments) => attach(arguments),
         Command::Explain(arguments) => explain::explain(arguments),

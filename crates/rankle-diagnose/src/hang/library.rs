@@ -101,7 +101,7 @@ pub fn finding(job: &Job, graph: &Graph, stranded: &[usize], certainty: Certaint
     finding
 }
 
-fn advice(layer: &str) -> &'static str {
+pub fn advice(layer: &str) -> &'static str {
     match layer {
         "UCX" => "rerun with UCX_LOG_LEVEL=info, and with UCX_TLS=tcp,self to rule the fabric in or out",
         "libfabric" | "Slingshot" | "PSM" => {

@@ -7,6 +7,8 @@ mod library;
 mod mismatch;
 mod outlier;
 mod outside;
+mod runtime;
+mod threads;
 
 use crate::draft::Draft;
 use crate::graph::{Graph, Root};
@@ -81,6 +83,10 @@ fn may_be_healthy(job: &Job) -> Option<String> {
         return Some(format!("{computing} of {} computing", counted(live.len(), "rank")));
     }
 
+    if let Some(why) = runtime::may_be_healthy(&live) {
+        return Some(why);
+    }
+
     let leads = || live.iter().filter_map(|view| view.lead());
     let slow_by_nature = is_starting(job)
         || leads().any(|lead| lead.in_file_io())
@@ -113,7 +119,8 @@ fn suspect(job: &Job, graph: &Graph) -> Vec<Finding> {
     let overdue = !matches!(job.case.reason, Reason::Stall { threshold, .. } if job.case.quiet < threshold);
     // Without the probe, polls that succeed look like polls in vain.
     let restless = |at: usize| {
-        job.ranks[at].waits.is_empty() && job.ranks[at].lead().is_some_and(|lead| lead.thread.advanced)
+        let lead = job.ranks[at].lead().filter(|lead| lead.within().is_none());
+        job.ranks[at].waits.is_empty() && lead.is_some_and(|lead| lead.thread.advanced)
     };
     let waiting = || job.with_status(Status::Waiting);
     let may_move = 2 * waiting().filter(|&at| restless(at)).count() > waiting().count()
@@ -169,6 +176,9 @@ fn blame(job: &Job, graph: &Graph, roots: Vec<Root>, certainty: Certainty) -> Ve
     findings.extend(outside::findings(job, &with(Status::Outside), certainty));
     let stranded = with(Status::Waiting);
     if findings.is_empty() && !stranded.is_empty() {
+        if let Some(finding) = runtime::finding(job, &stranded, certainty) {
+            return vec![finding];
+        }
         let unexplained = stranded.iter().all(|&at| job.ranks[at].waits.is_empty());
         let outlier = unexplained.then(|| outlier::finding(job)).flatten();
         findings.push(outlier.unwrap_or_else(|| library::finding(job, graph, &stranded, certainty)));

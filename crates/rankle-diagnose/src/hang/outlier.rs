@@ -68,7 +68,12 @@ pub fn livelock(job: &Job) -> Finding {
     );
     let mut draft = Draft::new(job, Certainty::Likely, &[], summary);
     let ranks = job.set(job.with_status(Status::Communicating));
-    draft.evidence("probe", format!("{} made new MPI calls within {}", ranks.named(), span(job.case.gap)));
+    if job.ranks.iter().any(|view| view.is_intermittent()) {
+        draft.evidence("stacks", format!("{} worked and waited by turns", ranks.named()));
+    } else {
+        draft
+            .evidence("probe", format!("{} made new MPI calls within {}", ranks.named(), span(job.case.gap)));
+    }
     draft.next("look for a loop that all ranks run together and that never ends, such as a solver that does not converge");
     draft.next("check that the pattern matches the output, and that the program flushes it");
     draft.finish()

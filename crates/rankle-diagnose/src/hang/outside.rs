@@ -1,6 +1,7 @@
 //! Ranks that hold the job up from outside MPI: looping, blocked or stopped.
 
 use crate::draft::{Draft, others_wait, shell_word};
+use crate::frames::Meaning;
 use crate::job::{Job, RankView};
 use crate::thread::{Doing, ThreadView};
 use rankle_model::{Certainty, Finding, Phase, RankSet, Reason, State, Target, span};
@@ -18,6 +19,7 @@ pub fn findings(job: &Job, roots: &[usize], certainty: Certainty) -> Vec<Finding
             Doing::Traced => (1, String::new()),
             Doing::Uninterruptible(_) => (2, function),
             Doing::Blocked(_) => (3, function),
+            Doing::Within(call) if call.is_in_team() => (3, function),
             Doing::Running => (4, function),
             _ => (5, function),
         };
@@ -44,6 +46,12 @@ fn predicate(view: &RankView, ranks: &RankSet) -> String {
     let function = view.lead().map_or(String::new(), ThreadView::in_function);
     let obstacle = view.lead().map_or("outside MPI".to_owned(), ThreadView::obstacle);
     let once = view.lead().is_none_or(|lead| lead.thread.samples.len() < 2 || lead.stack.is_empty());
+    if let Some(deadlock) = super::threads::deadlock(view).filter(|_| !view.is_halted()) {
+        return format!("{is} blocked{function}, {obstacle}: {deadlock}");
+    }
+    if let Some(call) = view.lead().and_then(|lead| lead.predicate(ranks.len() > 1)) {
+        return format!("{call}{function}");
+    }
     match doing(view) {
         Doing::Stopped => format!("{is} stopped by a signal{function}"),
         Doing::Traced => format!("{is} held by a debugger{function}"),
@@ -83,6 +91,7 @@ fn finding(job: &Job, blamed: &[usize], certainty: Certainty) -> Finding {
     };
     let state = match doing(view) {
         Doing::Running => "is running".to_owned(),
+        Doing::Within(_) => view.lead().and_then(|lead| lead.predicate(false)).unwrap_or_default(),
         Doing::Stopped => "is in state T".to_owned(),
         Doing::Traced => "is in a tracing stop".to_owned(),
         _ => view
@@ -92,7 +101,7 @@ fn finding(job: &Job, blamed: &[usize], certainty: Certainty) -> Finding {
     };
     draft.evidence("stacks", format!("{thread}rank {rank} {state}{}, {share}", view.at()));
     advise(&mut draft, view);
-    if !job.is_probed() && job.ranks.len() > 1 {
+    if !job.is_probed() && job.ranks.len() > 1 && !super::runtime::is_used(job) {
         draft.evidence("stacks", super::outlier::NO_PROBE.to_owned());
     }
 
@@ -132,26 +141,17 @@ fn advise(draft: &mut Draft, view: &RankView) {
             draft.next("if this is a loop that should end, check its exit condition for this rank's data, such as a NaN");
             draft.next("if it is a long serial phase, raise --stall-after").next_debugger();
         }
-        (_, Some(Target::Lock { owner: Some(owner), .. })) => {
-            let holder = match view.thread(*owner) {
-                _ if view.lead().is_some_and(|lead| lead.thread.tid == *owner) => {
-                    "the same thread already holds the mutex".to_owned()
-                }
-                Some(holder) => {
-                    let place = holder
-                        .own_frame()
-                        .and_then(|frame| frame.place())
-                        .map_or(String::new(), |p| format!(" at {p}"));
-                    let does = match holder.doing {
-                        Doing::Running => "is running".to_owned(),
-                        Doing::Sleeping => "sleeps".to_owned(),
-                        _ => format!("is blocked {}", holder.obstacle()),
-                    };
-                    format!("thread {owner} holds the mutex, and {does}{}{place}", holder.in_function())
-                }
-                None => format!("thread {owner} holds the mutex, and has exited or is in another process"),
-            };
-            draft.evidence("stacks", holder);
+        (Doing::Within(call), _) if call.is_in_team() => {
+            super::threads::name_team(draft, view);
+            draft.next("look for a lock that is never unset, two that are set in opposite orders, or a barrier that only some threads reach");
+            draft.next_debugger();
+        }
+        (Doing::Within(call), _) if call.meaning == Meaning::Device => {
+            draft.next("look for a kernel that never ends, or for an event that nothing completes");
+            draft.next(format!("see dmesg on {host} for errors of the device")).next_debugger();
+        }
+        (_, Some(Target::Lock { owner: Some(_), .. })) => {
+            super::threads::name_holders(draft, view);
             draft
                 .next(
                     "look for a path that keeps the mutex locked, or for two locks taken in opposite orders",

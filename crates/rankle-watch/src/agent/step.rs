@@ -188,6 +188,7 @@ impl Step {
             ranks: self.members.values().map(|member| member.describe(size)).collect(),
             crawl: self.pace.crawl(),
             trickle: self.trickle,
+            frame_rows: rankle_diagnose::frames::users_rows().to_owned(),
             ..Snapshot::default()
         }
     }

@@ -264,13 +264,16 @@ impl Watch {
         case.size = self.nodes.values().map(|node| node.pulse.size).max().unwrap_or(0);
         case.last_output = context.last_output.clone();
         case.slurm_job = std::env::var("SLURM_JOB_ID").ok();
+        case.frame_rows = rankle_diagnose::frames::users_rows().to_owned();
         let (reason, quiet, size) = (case.reason, case.quiet, case.size);
         let report = rankle_diagnose::examine(&examination, Detail::Folded);
         let verdict = report.findings.first().or(report.warnings.first());
         let proven = verdict.is_some_and(|finding| finding.certainty == Certainty::Proven);
         let standing = Standing::new(&examination, proven, self.counts());
-        let probed =
-            examination.second.iter().flat_map(|snapshot| &snapshot.ranks).any(|rank| rank.mpi.is_some());
+        // A runtime that only starts up with MPI has a probe, which sees nothing of its waits.
+        let probes =
+            examination.second.iter().flat_map(|snapshot| &snapshot.ranks).flat_map(|rank| &rank.mpi);
+        let probed = probes.flat_map(|mpi| &mpi.threads).any(|thread| thread.call.is_some());
         match (reason, verdict) {
             (Reason::Stall { threshold, .. }, _) if quiet < threshold && !proven => {
                 self.after_early.extend(EARLY, 3600.0);
