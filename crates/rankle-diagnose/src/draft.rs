@@ -147,6 +147,9 @@ pub fn others_wait(job: &Job, blamed: &RankSet) -> Option<String> {
 /// What an operation waits for: `a message from rank 3 (tag 4)`.
 pub fn awaited(job: &Job, graph: &Graph, need: &Need) -> String {
     let partners = || job.set(graph.ranks_behind(need.on));
+    if let Some(deed) = need.deed {
+        return format!("{} {deed}", partners().named());
+    }
     let (Op::Send(envelope) | Op::Receive(envelope)) = need.op else {
         return match need.op {
             Op::Collective { comm, name, .. } if need.state == Match::Matched => {

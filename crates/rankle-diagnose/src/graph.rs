@@ -20,6 +20,8 @@ pub struct Need<'a> {
     /// The rank or condition that it waits for.
     pub on: usize,
     pub state: Match,
+    /// What that rank has to do, where `op` does not say: `to unlock the window`.
+    pub deed: Option<&'static str>,
 }
 
 struct Node {
@@ -202,7 +204,7 @@ impl<'a> Graph<'a> {
             }
             _ => (self.outsiders(job), Match::Unknown),
         };
-        Need { op, tid, on, state }
+        Need { op, tid, on, state, deed: None }
     }
 
     /// The node for a member of a communicator that no rank has claimed to be.

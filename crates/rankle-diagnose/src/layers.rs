@@ -42,7 +42,7 @@ pub fn layer(frame: &Frame) -> Layer {
 /// Whether an MPI routine returns at once when there is nothing to do.
 pub fn is_poll(routine: &str) -> bool {
     routine.starts_with("MPI_Test")
-        || ["MPI_Iprobe", "MPI_Improbe", "MPI_Request_get_status"].contains(&routine)
+        || ["MPI_Iprobe", "MPI_Improbe", "MPI_Request_get_status", "MPI_Win_test"].contains(&routine)
 }
 
 /// Whether an MPI routine only computes or looks something up, and so never waits for a rank.
@@ -80,6 +80,11 @@ pub fn is_local(routine: &str) -> bool {
 pub fn is_point_to_point(routine: &str) -> bool {
     let lower = routine.to_ascii_lowercase();
     is_poll(routine) || ["send", "recv", "probe", "mpi_wait"].iter().any(|part| lower.contains(part))
+}
+
+/// Whether an MPI routine works on a file, and so may take as long as the file system does.
+pub fn is_file_io(routine: &str) -> bool {
+    routine.starts_with("MPI_File_")
 }
 
 /// Whether no member can leave a collective before all have entered it.

@@ -78,7 +78,9 @@ fn activity(view: &RankView, thread: &ThreadView, needs: &[&Need]) -> String {
             )
         }
         _ if waits && needs.iter().all(|need| wildcard(need.op)) => format!("{verb} for any rank"),
-        _ if waits && needs.iter().all(|need| *need.op == Op::Opaque) => verb.to_owned(),
+        _ if waits && needs.iter().all(|need| *need.op == Op::Opaque && need.deed.is_none()) => {
+            verb.to_owned()
+        }
         _ if waits => format!("{verb} for"),
         Doing::Mpi(_) if view.status == Status::Communicating => "communicating".to_owned(),
         Doing::Mpi(_) => String::new(),

@@ -3,7 +3,7 @@
 use crate::draft::{Draft, others_wait, wait_sentence};
 use crate::graph::Graph;
 use crate::job::{Job, Status};
-use crate::layers::{Layer, layer};
+use crate::layers::{Layer, is_file_io, layer};
 use crate::matching::Match;
 use crate::thread::{ThreadView, commonest};
 use rankle_model::{Certainty, Finding, Frame, Op};
@@ -13,6 +13,14 @@ fn deepest<'a>(stack: &[&'a Frame]) -> Option<&'a Frame> {
     stack.iter().rev().copied().find(|frame| {
         !matches!(layer(frame), Layer::System | Layer::Probe | Layer::Communication("libevent"))
     })
+}
+
+/// Whether a rank is in MPI-IO, and no other rank is known to keep it there.
+pub fn awaits_storage(job: &Job, graph: &Graph, at: usize) -> bool {
+    let needs = &graph.needs[at];
+    let on_file = |op: &Op| matches!(op, Op::Collective { name, .. } if is_file_io(name));
+    (is_file_io(job.ranks[at].routine()) || needs.iter().any(|need| on_file(need.op)))
+        && needs.iter().all(|need| need.state != Match::Unmatched)
 }
 
 pub fn finding(job: &Job, graph: &Graph, stranded: &[usize], certainty: Certainty) -> Finding {
@@ -37,7 +45,9 @@ pub fn finding(job: &Job, graph: &Graph, stranded: &[usize], certainty: Certaint
     let needs = || stranded.iter().flat_map(|&at| &graph.needs[at]);
     let matched = needs().next().is_some() && needs().all(|need| need.state == Match::Matched);
     let finalizing = stranded.iter().all(|&at| job.ranks[at].status == Status::Finalized);
-    let certainty = if matched || finalizing { certainty } else { Certainty::Possible };
+    // A file system that is only slow looks the same.
+    let storing = stranded.iter().any(|&at| awaits_storage(job, graph, at));
+    let certainty = if matched && !storing || finalizing { certainty } else { Certainty::Possible };
     let first = *commonest(stranded, |&at| job.ranks[at].routine().to_owned()).unwrap_or(&stranded[0]);
     let view = &job.ranks[first];
     let ranks = job.set(stranded.iter().copied());
@@ -89,6 +99,9 @@ pub fn finding(job: &Job, graph: &Graph, stranded: &[usize], certainty: Certaint
     }
     if !job.is_probed() {
         draft.next("run the job under `rankle run`, whose probe tells a deadlock from a slow exchange");
+    }
+    if storing {
+        draft.next("check that the file system answers, and who holds locks on the file");
     }
     draft
         .next("check that counts and datatypes agree between the ranks in this call")

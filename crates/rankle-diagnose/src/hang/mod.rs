@@ -44,7 +44,7 @@ pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
         }
     }
     if findings.is_empty() {
-        may_be_healthy(job).map_or(Ok(()), Err)?;
+        may_be_healthy(job, graph).map_or(Ok(()), Err)?;
         findings = suspect(job, graph);
     }
     findings.truncate(MOST);
@@ -62,7 +62,7 @@ pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
 }
 
 /// A reason to think that a job without a deadlock is healthy, or needs more time.
-fn may_be_healthy(job: &Job) -> Option<String> {
+fn may_be_healthy(job: &Job, graph: &Graph) -> Option<String> {
     let live: Vec<_> = job.ranks.iter().filter(|view| view.status != Status::Exited).collect();
     let threshold = match job.case.reason {
         Reason::Stall { pattern: true, .. } if !is_starting(job) => return None,
@@ -90,6 +90,7 @@ fn may_be_healthy(job: &Job) -> Option<String> {
     let leads = || live.iter().filter_map(|view| view.lead());
     let slow_by_nature = is_starting(job)
         || leads().any(|lead| lead.in_file_io())
+        || job.with_status(Status::Waiting).any(|at| library::awaits_storage(job, graph, at))
         || (job.is_probed() || job.ranks.len() > 1)
             && leads().all(|lead| lead.doing == Doing::Sleeping)
             && !live.iter().any(|view| view.polls());
