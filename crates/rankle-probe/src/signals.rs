@@ -156,7 +156,7 @@ fn around<T>(signal: c_int, new: usize, call: impl FnOnce() -> T) -> T {
             (slot.survivable, slot.delivered) = (!fatal, slot.delivered || recovers);
         }
         slot.action = action;
-        if action.handler == DEFAULT || action.handler != IGNORE && !slot.delivered && signal != SIGTERM {
+        if action.handler == DEFAULT || action.handler != IGNORE && !slot.delivered {
             let restart =
                 if action.handler == DEFAULT { sys::SA_RESTART } else { action.flags & sys::SA_RESTART };
             let flags = sys::SA_SIGINFO | sys::SA_ONSTACK | restart;
@@ -185,7 +185,8 @@ extern "C" fn handler(signal: c_int, info: *const Info, context: *const usize) {
         death::tell(Notice {
             event: event::SIGNAL,
             handled: (handled && slot.survivable) as u8,
-            waits: 1,
+            // A handler may be about to write a checkpoint, with little time for it.
+            waits: !(handled && signal == SIGTERM) as u16,
             number: signal,
             code,
             sender: if code <= 0 { detail as u32 } else { 0 },

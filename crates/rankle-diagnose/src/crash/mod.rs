@@ -5,12 +5,15 @@
 
 mod account;
 mod casualty;
+mod exit;
 mod handler;
 mod phase;
 mod picture;
+mod signal;
 #[cfg(test)]
 mod tests;
 mod traceback;
+mod vanishing;
 mod verdict;
 
 pub use handler::scene_in;
@@ -137,7 +140,7 @@ fn wrecks<'a>(
 fn was_asked_for(judged: &Judged, signals: &[(i32, Seconds)]) -> bool {
     let failure = judged.casualty.failure;
     let died_of = match &failure.cause {
-        Cause::Signal(signal) if signal.sender.is_some() => Some(signal.number),
+        Cause::Signal(signal) if judged.verdict.kind == Kind::Killed => Some(signal.number),
         Cause::Vanished { signal, oom: None } => *signal,
         // Ctrl-C in Python is a traceback, and then the signal once more.
         Cause::Exit { .. } | Cause::Abort { .. } | Cause::Traceback if judged.verdict.is_deliberate => None,

@@ -1,1 +1,104 @@
 //! Rules of precedence among failures, on scenes that are made up.
+
+use super::with_failures;
+use crate::Detail;
+use rankle_model::{
+    Cause, Certainty, Failure, Kind, Oom, Phase, RankState, Report, Scene, Sender, Signal, Snapshot,
+};
+
+fn scene(rank: u32, at: f64, cause: Cause) -> Scene {
+    let state = RankState { rank, pid: rank + 1, phase: Phase::Running, ..RankState::default() };
+    let failure = Failure { rank, pid: rank + 1, at: 1000.0 + at, cause, ..Failure::default() };
+    let snapshot = Snapshot { host: format!("n{}", rank / 16), ranks: vec![state], ..Snapshot::default() };
+    Scene { step: 7, at: failure.at, size: 4096, failures: vec![failure], snapshot, ..Scene::default() }
+}
+
+fn signal(number: i32) -> Cause {
+    Cause::Signal(Signal { number, code: 1, address: Some(1 << 40), ..Signal::default() })
+}
+
+fn teardown() -> Cause {
+    let sender = Some(Sender { launcher: true, ..Sender::default() });
+    Cause::Signal(Signal { number: 15, sender, ..Signal::default() })
+}
+
+fn killed(oom: bool) -> Cause {
+    Cause::Vanished { signal: Some(9), oom: oom.then(Oom::default) }
+}
+
+fn report(scenes: &[Scene]) -> Report {
+    with_failures(Report::default(), scenes, Some(1), Detail::Folded)
+}
+
+fn verdicts(scenes: &[Scene]) -> Vec<(Kind, String)> {
+    report(scenes).findings.iter().map(|finding| (finding.kind, finding.ranks.to_string())).collect()
+}
+
+#[test]
+fn thousands_that_fail_alike_are_one_short_finding() {
+    let mut scenes: Vec<Scene> = (1..4001).map(|rank| scene(rank, rank as f64 * 1e-4, signal(11))).collect();
+    scenes.extend([scene(0, 1.0, teardown()), scene(4001, 0.9, signal(8))]);
+    assert_eq!(verdicts(&scenes), [(Kind::InvalidMemoryAccess, "1-4000".to_owned())]);
+    let report = report(&scenes);
+    assert!(
+        report.findings[0].evidence.len() == 3 && report.paths.len() <= 3,
+        "{:?}",
+        report.findings[0].evidence
+    );
+}
+
+#[test]
+fn the_earlier_failure_wins_whichever_node_wrote_first() {
+    let scenes = [scene(40, 0.5, signal(11)), scene(3, 0.2, signal(8))];
+    assert_eq!(verdicts(&scenes), [(Kind::ArithmeticError, "3".to_owned())]);
+}
+
+#[test]
+fn a_teardown_that_a_slow_clock_puts_first_is_no_cause() {
+    let scenes = [scene(40, -0.5, killed(false)), scene(41, -60.0, teardown()), scene(3, 0.0, signal(11))];
+    assert_eq!(verdicts(&scenes), [(Kind::InvalidMemoryAccess, "3".to_owned())]);
+}
+
+#[test]
+fn an_oom_kill_outranks_the_kills_around_it() {
+    let scenes = [scene(0, 0.0, killed(false)), scene(5, 0.3, killed(true))];
+    assert_eq!(verdicts(&scenes), [(Kind::HostOutOfMemory, "5".to_owned())]);
+}
+
+#[test]
+fn a_kill_is_only_possible_when_others_died_with_it() {
+    let certainty =
+        |gap| report(&[scene(5, 0.0, killed(false)), scene(0, gap, killed(false))]).findings[0].certainty;
+    assert_eq!((certainty(0.001), certainty(1.0)), (Certainty::Possible, Certainty::Likely));
+}
+
+#[test]
+fn a_rank_that_reports_a_lost_peer_is_not_blamed() {
+    let mut victim = scene(0, 0.0, signal(6));
+    victim.failures[0].stderr = vec!["read: Connection reset by peer".to_owned()];
+    assert_eq!(verdicts(&[victim.clone()]), [(Kind::NetworkError, String::new())]);
+    assert_eq!(verdicts(&[victim, scene(9, 0.1, killed(false))]), [(Kind::Killed, "9".to_owned())]);
+}
+
+#[test]
+fn a_cancelled_or_merely_sloppy_job_has_not_failed() {
+    let cancel = Scene { at: 1000.0, signal: Some(15), ..Scene::default() };
+    assert_eq!(
+        verdicts(&[cancel.clone(), scene(0, 1.0, Cause::Exit { code: 1 }), scene(1, 30.0, killed(false))]),
+        []
+    );
+    assert_eq!(verdicts(&[scene(0, 0.0, teardown()), scene(1, 1.0, killed(false))]), []);
+    assert_eq!(
+        verdicts(&[scene(0, 0.0, Cause::Exit { code: 0 }), scene(1, 0.1, Cause::Exit { code: 0 })]),
+        []
+    );
+    assert_eq!(verdicts(&[cancel, scene(2, 1.0, signal(11))]), [(Kind::InvalidMemoryAccess, "2".to_owned())]);
+}
+
+#[test]
+fn a_failure_that_is_retried_is_a_warning() {
+    let mut first = scene(1, 0.0, Cause::Exit { code: 1 });
+    first.failures[0].retried = true;
+    let report = report(&[first]);
+    assert_eq!((report.findings.len(), report.warnings.len()), (0, 1));
+}

@@ -68,6 +68,18 @@ impl Report {
         self
     }
 
+    /// Checks that the first finding's evidence has these words.
+    #[track_caller]
+    pub fn cites(&self, words: &str) -> &Self {
+        let mut evidence = self.0["findings"][0]["evidence"].as_array().into_iter().flatten();
+        assert!(
+            evidence.any(|item| item["text"].as_str().unwrap().contains(words)),
+            "no {words:?} in {:#}",
+            self.0
+        );
+        self
+    }
+
     #[track_caller]
     pub fn summary(&self) -> &str {
         self.0["findings"][0]["summary"].as_str().unwrap_or_else(|| panic!("no finding in {:#}", self.0))
@@ -86,7 +98,9 @@ pub fn marked_line(file: &str, name: &str) -> u64 {
 
 /// The first lines of the reports in a text.
 pub fn headlines(text: &str) -> Vec<&str> {
-    text.lines().filter(|line| line.starts_with("hang: ") || line.starts_with("slowdown: ")).collect()
+    let is_verdict =
+        |line: &&str| ["(proven)", "(likely)", "(possible)"].iter().any(|end| line.ends_with(end));
+    text.lines().filter(is_verdict).filter(|line| !line.starts_with("warning: ")).collect()
 }
 
 #[track_caller]

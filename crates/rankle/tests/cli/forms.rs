@@ -59,7 +59,7 @@ fn second_step_of_a_script_hangs(lab: &Lab, mpi: &Mpi) {
 }
 
 /// The paths of `cluster` and `node-shell`, where they can work.
-fn cluster(lab: &Lab) -> Option<[String; 2]> {
+pub fn cluster(lab: &Lab) -> Option<[String; 2]> {
     let scripts =
         ["cluster", "node-shell"].map(|name| repository("scripts").join(name).display().to_string());
     let works = is_root() && on_path("ip") && lab.run(&format!("'{}' true", scripts[0])).status.success();

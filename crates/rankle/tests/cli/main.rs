@@ -21,6 +21,7 @@ mod crashes;
 mod doctor;
 mod expect;
 mod forms;
+mod handlers;
 mod healthy;
 mod heap;
 mod killing;

@@ -30,9 +30,9 @@ fn ordinary_user(lab: &Lab, mpi: &Mpi) {
     Report::of_record(lab).blames("2").at("hangs/solver.c", "limiter", "limit_slopes");
 }
 
-/// One boot serves both forms. In the second, the agent is no ancestor of the rank and needs its consent.
+/// One boot serves a real OOM kill, and both forms. In the second, the agent is no ancestor of the rank and needs its consent.
 #[test]
-fn yama_scope_1() {
+fn yama_scope_1_and_an_oom_kill() {
     let lab = Lab::new();
     let guest = repository("scripts/guest").display().to_string();
     // The image is in the user's own cache, which the lab hides.
@@ -42,16 +42,20 @@ fn yama_scope_1() {
     {
         return;
     }
-    let program = lab.build("serial_deadlock.c", &[]);
+    let (program, crasher) = (lab.build("serial_deadlock.c", &[]), lab.build("last_words.c", &[]));
     open_to_everyone(&lab);
     let script = format!(
         "echo 1 >/proc/sys/kernel/yama/ptrace_scope
-        mkdir -m 777 /tmp/work; cp bin/rankle {program} /tmp/work; cd /tmp/work
+        mkdir -m 777 /tmp/work; cp bin/rankle {program} {crasher} /tmp/work; cd /tmp/work
         user='{AS_NOBODY} env HOME=/tmp/work PATH=/tmp/work:/usr/bin'
         $user sh -c 'sleep 60 & cat /proc/$!/syscall; kill $!' >/here/control 2>&1
         $user rankle doctor >/here/doctor
         $user {RUN_AND_KILL} -- {program}; mv record /here/around
         $user PMI_RANK=0 PMI_SIZE=1 {RUN_AND_KILL} -- {program}; cp -r record /here/inside
+        $user PMI_RANK=0 PMI_SIZE=2 rankle run --out crashed -- {crasher} </dev/null
+        mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; echo +memory >cgroup.subtree_control
+        mkdir job; echo 200M >job/memory.max; echo $$ >job/cgroup.procs; cd /tmp/work
+        $user rankle run --out starved -- {crasher} greedy; cp -r crashed starved /here
         exit 0"
     );
     fs::write(lab.path("guest.sh"), script).unwrap();
@@ -64,4 +68,7 @@ fn yama_scope_1() {
         let report = Report::parse(lab.run(&format!("rankle explain --json {record}")));
         report.blames("0").at("serial_deadlock.c", "", "lock_twice");
     }
+    let explain = |record: &str| Report::parse(lab.run(&format!("rankle explain --json {record}")));
+    explain("crashed").finds("application-abort", "0").at("last_words.c", "", "main");
+    explain("starved").finds("host-out-of-memory", "0").cites("200 MiB");
 }
