@@ -43,7 +43,10 @@ struct Judged<'a> {
 
 impl Judged<'_> {
     fn is_like(&self, other: &Judged) -> bool {
-        self.verdict.likeness() == other.verdict.likeness()
+        // One that died before its stack was taken is most likely the same.
+        let unseen = self.verdict.frames.is_empty() && !other.casualty.failure.child;
+        let (one, two) = (&self.verdict, &other.verdict);
+        one.likeness() == two.likeness() || unseen && (one.kind, &one.deed) == (two.kind, &two.deed)
     }
 }
 

@@ -135,7 +135,9 @@ pub fn start(program: String, attached: bool) -> Entry {
 impl Coordinator {
     fn print(&mut self, report: &Report) {
         // One write, so that the job's own output does not land in the middle of it.
-        let _ = self.setting.stderr.write_all((self.setting.render)(report).as_bytes());
+        // A dying job often stops in the middle of a line.
+        let gap = if report.findings.iter().any(|finding| finding.kind.is_failure()) { "\n" } else { "" };
+        let _ = self.setting.stderr.write_all(format!("{gap}{}", (self.setting.render)(report)).as_bytes());
     }
 
     fn say(&mut self, note: String) {

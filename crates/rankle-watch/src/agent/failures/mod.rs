@@ -51,7 +51,11 @@ struct Memo {
     pending: Vec<Pending>,
     /// Processes whose end needs no further explanation.
     told: HashSet<u32>,
+    held: Vec<Link>,
+    held_until: Option<Instant>,
+    /// When all ranks' stacks were last taken for a certain failure, and for one that may be none.
     surveyed: Option<Instant>,
+    glanced: Option<Instant>,
     /// A rank has failed for good, here or on another node.
     failed: bool,
     /// rankle is ending the step itself.
@@ -62,7 +66,7 @@ struct Memo {
 
 pub struct Failures {
     steps: BTreeMap<Step, Memo>,
-    held: Vec<(Link, Instant)>,
+
     deaths: Deaths,
     camera: Camera,
     alarm: Alarm,
@@ -74,7 +78,7 @@ impl Failures {
     pub fn new(session: &Session) -> Failures {
         Failures {
             steps: BTreeMap::new(),
-            held: Vec::new(),
+
             deaths: Deaths::new(),
             camera: Camera::default(),
             alarm: Alarm::new(session.folder.alarm()),
@@ -151,7 +155,7 @@ impl Failures {
             return;
         }
         // The teardown is not delayed for stacks that have been taken already.
-        let known = failure.is_teardown() && memo.is_surveyed() && memo.failed;
+        let known = failure.is_teardown() && is_recent(memo.surveyed) && memo.failed;
         let wanted = notice.waits != 0 && !known && (!failure.child || memo.children <= CHILD_STACKS);
         memo.pending.push(Pending { failure, held: wanted.then_some(link), since: Instant::now() });
     }
@@ -169,67 +173,23 @@ impl Failures {
         for (&id, ranks) in &mut roster.steps {
             let spread = id != ALONE && ranks.size() as usize > ranks.members.len();
             let memo = self.steps.entry(id).or_default();
-            let pending = std::mem::take(&mut memo.pending);
-            let elsewhere = alarmed.contains(&id) && !memo.failed && !memo.ended;
-            let failures: Vec<Failure> = pending.iter().map(|pending| pending.failure.clone()).collect();
-            let grave = |failure: &Failure| failure.is_grave() && !failure.is_teardown();
-            let first = !memo.failed && failures.iter().any(grave);
+            let first = !memo.failed && memo.pending.iter().any(Pending::is_grave);
             if first && spread {
                 self.alarm.raise(id);
+            } else if spread && !memo.failed {
+                self.alarm.consider(&ranks.pulse("", id));
             }
-            let survey = !memo.is_surveyed() && (elsewhere || failures.iter().any(|failure| !failure.child));
+            let elsewhere = alarmed.contains(&id) && !memo.failed && !memo.ended;
             memo.failed |= first || elsewhere;
-
-            let mut subjects: Vec<(Rank, u32)> = (pending.iter().filter(|pending| pending.held.is_some()))
-                .map(|pending| (pending.failure.rank, pending.failure.pid))
-                .collect();
-            if !failures.is_empty() {
-                record(scene(id, ranks, failures.clone(), |rank| failures.iter().any(|f| f.rank == rank)));
-            }
-            if survey {
-                // After a signal that is survived, the next failure needs a snapshot of its own.
-                memo.surveyed = (elsewhere || failures.iter().any(Failure::ends_rank)).then(Instant::now);
-                ranks.look();
-                subjects.extend(everyone(ranks, &subjects));
-            }
-            if !subjects.is_empty() {
-                let shown = |rank| survey || subjects.iter().any(|subject| subject.0 == rank);
-                let with_stacks =
-                    failures.into_iter().filter(|f| subjects.contains(&(f.rank, f.pid))).collect();
-                let mut scene = scene(id, ranks, with_stacks, shown);
-                self.camera.shoot(&mut scene, &subjects, 1);
-                record(scene);
-            }
-
-            let hold = match (first, spread, self.detached) {
+            memo.capture(id, ranks, elsewhere, &mut self.camera, record);
+            memo.release(match (first, spread, self.detached) {
                 (false, ..) => Duration::ZERO,
                 (_, true, _) => HOLD_FOR_NODES,
                 (_, _, true) => HOLD_FOR_REPORT,
                 _ => HOLD,
-            };
-            // Whichever rank went on first would start the teardown.
-            let until = self.held.iter().map(|held| held.1).max().filter(|_| memo.failed);
-            for Pending { failure, held, since } in pending {
-                let Some(link) = held else { continue };
-                let release = until.filter(|_| grave(&failure)).unwrap_or(since).max(since + hold);
-                if let (Cause::Signal(_), Some(process)) = (&failure.cause, Process::new(failure.pid)) {
-                    memo.follow_ups.push((failure.rank, process, release.max(Instant::now()) + FOLLOW_UP));
-                }
-                self.held.push((link, release));
-            }
-
-            let due = memo.follow_ups.extract_if(.., |entry| entry.2 <= Instant::now());
-            let lingering: Vec<_> = due.filter(|entry| entry.1.is_alive()).map(|e| (e.0, e.1.pid)).collect();
-            if !lingering.is_empty() {
-                let mut scene = scene(id, ranks, Vec::new(), |rank| lingering.iter().any(|s| s.0 == rank));
-                self.camera.shoot(&mut scene, &lingering, 4);
-                record(scene);
-            }
-            if spread && !memo.failed {
-                self.alarm.consider(&ranks.pulse("", id));
-            }
+            });
+            memo.follow_up(id, ranks, &mut self.camera, record);
         }
-        self.held.retain(|held| held.1 > Instant::now());
         self.camera.rest();
     }
 
@@ -242,9 +202,86 @@ impl Failures {
     }
 }
 
+impl Pending {
+    fn is_grave(&self) -> bool {
+        self.failure.is_grave() && !self.failure.is_teardown()
+    }
+}
+
+fn is_recent(moment: Option<Instant>) -> bool {
+    moment.is_some_and(|at| at.elapsed() < SURVEY_LASTS)
+}
+
 impl Memo {
-    fn is_surveyed(&self) -> bool {
-        self.surveyed.is_some_and(|at| at.elapsed() < SURVEY_LASTS)
+    /// `elsewhere` says that a rank on another node has failed.
+    fn capture(
+        &mut self,
+        id: Step,
+        ranks: &mut Ranks,
+        elsewhere: bool,
+        camera: &mut Camera,
+        record: &mut dyn FnMut(Scene),
+    ) {
+        let failures: Vec<Failure> = self.pending.iter().map(|pending| pending.failure.clone()).collect();
+        if !failures.is_empty() {
+            record(scene(id, ranks, failures.clone(), |rank| failures.iter().any(|f| f.rank == rank)));
+        }
+        let held = self.pending.iter().filter(|pending| pending.held.is_some());
+        let mut subjects: Vec<_> = held.map(|pending| (pending.failure.rank, pending.failure.pid)).collect();
+        let with_stacks = failures.iter().filter(|f| subjects.contains(&(f.rank, f.pid))).cloned().collect();
+        subjects.sort_unstable();
+        subjects.dedup();
+
+        // After a signal that is survived, the next failure needs a snapshot of its own.
+        let certain = elsewhere || failures.iter().any(Failure::ends_rank);
+        let last = if certain { &mut self.surveyed } else { &mut self.glanced };
+        let survey = !is_recent(*last) && (certain || failures.iter().any(|failure| !failure.child));
+        if survey {
+            *last = Some(Instant::now());
+            ranks.look();
+            subjects.extend(everyone(ranks, &subjects));
+        }
+        if !subjects.is_empty() {
+            let mut scene =
+                scene(id, ranks, with_stacks, |rank| survey || subjects.iter().any(|s| s.0 == rank));
+            camera.shoot(&mut scene, &subjects, 1);
+            record(scene);
+        }
+    }
+
+    /// Lets processes go on. Those that have failed for good go together, since the first starts
+    /// the teardown: after `hold`, and once no more are coming.
+    fn release(&mut self, hold: Duration) {
+        let now = Instant::now();
+        for pending in std::mem::take(&mut self.pending) {
+            let grave = pending.is_grave();
+            let Some(link) = pending.held else { continue };
+            if grave || !self.held.is_empty() {
+                self.held_until = self.held_until.max(Some((pending.since + hold).max(now + HOLD)));
+            }
+            self.held.extend(grave.then_some(link));
+            if let (Cause::Signal(_), Some(process)) =
+                (&pending.failure.cause, Process::new(pending.failure.pid))
+            {
+                let released = self.held_until.filter(|_| grave).unwrap_or(now);
+                self.follow_ups.push((pending.failure.rank, process, released + FOLLOW_UP));
+            }
+        }
+        if self.held_until.take_if(|until| *until <= now).is_some() {
+            self.held.clear();
+        }
+    }
+
+    fn follow_up(&mut self, id: Step, ranks: &Ranks, camera: &mut Camera, record: &mut dyn FnMut(Scene)) {
+        let due = self.follow_ups.extract_if(.., |entry| entry.2 <= Instant::now());
+        let mut lingering: Vec<_> = due.filter(|entry| entry.1.is_alive()).map(|e| (e.0, e.1.pid)).collect();
+        lingering.sort_unstable();
+        lingering.dedup();
+        if !lingering.is_empty() {
+            let mut scene = scene(id, ranks, Vec::new(), |rank| lingering.iter().any(|s| s.0 == rank));
+            camera.shoot(&mut scene, &lingering, 4);
+            record(scene);
+        }
     }
 }
 

@@ -51,6 +51,8 @@ impl Lab {
         let path = format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap_or_default());
         command.current_dir(self.folder.path()).env(MARKER, self.folder.path()).env("PATH", path);
         command.envs(OPEN_MPI_SETTINGS).env("XDG_CACHE_HOME", self.path("cache"));
+        // hwloc would load PoCL into every rank, with its threads and its handler that hides SIGFPE.
+        command.env("HWLOC_COMPONENTS", "-opencl");
         command.env_remove("RANKLE_DIR").env_remove("RANKLE_DISABLE");
         // A killed Open MPI would leave these in /tmp and /dev/shm.
         for name in ["TMPDIR", "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory"] {
