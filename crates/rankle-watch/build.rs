@@ -1,5 +1,6 @@
-//! Compiles the probe into the shared object that the binary embeds. Stable Cargo cannot make
-//! one crate depend on another's `cdylib`, so this calls the compiler itself.
+//! Compiles the probe and the guarded allocator into the shared objects that the binary embeds.
+//! Stable Cargo cannot make one crate depend on another's `cdylib`, so this calls the compiler
+//! itself.
 
 use std::env;
 use std::path::PathBuf;
@@ -29,18 +30,17 @@ fn main() {
         assert!(rustc.status().is_ok_and(|status| status.success()), "could not compile {name}");
     };
     compile("rankle_shm", &["--crate-type=rlib"]);
-    compile(
-        "rankle_probe",
-        &[
-            "--crate-type=cdylib",
-            "--cfg=preload",
-            "--extern=rankle_shm",
-            "-Clto",
-            "-Cstrip=symbols",
-            // The probe takes the addresses of its own exports, whoever else defines them.
-            "-Clink-arg=-Wl,-Bsymbolic",
-            // An undefined symbol would stop every program of the job from starting.
-            "-Clink-arg=-Wl,-z,defs",
-        ],
-    );
+    let shared = [
+        "--crate-type=cdylib",
+        "--cfg=preload",
+        "--extern=rankle_shm",
+        "-Clto",
+        "-Cstrip=symbols",
+        // An undefined symbol would stop every program of the job from starting.
+        "-Clink-arg=-Wl,-z,defs",
+    ];
+    // The probe takes the addresses of its own exports, whoever else defines them.
+    compile("rankle_probe", &[&shared[..], &["-Clink-arg=-Wl,-Bsymbolic"]].concat());
+    // The allocator must find the program's `free`, and that option would make `dlsym` give it its own.
+    compile("rankle_heap", &shared);
 }

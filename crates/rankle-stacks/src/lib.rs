@@ -19,6 +19,7 @@ mod cores;
 mod elf;
 mod live;
 mod motion;
+mod past;
 mod python;
 mod symbols;
 mod unwind;
@@ -29,6 +30,8 @@ use std::time::{Duration, Instant};
 use rankle_model::{Process, StackTable};
 
 pub use cores::{Core, CoreError, Cores, FileKind, file_kind};
+pub use live::read_memory;
+pub use past::PastStack;
 
 /// How often to look at each process.
 #[derive(Clone, Copy, Debug)]

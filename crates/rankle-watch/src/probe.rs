@@ -12,10 +12,14 @@ use std::path::{Path, PathBuf};
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librankle_probe.so"));
 const NAME: &str = "rankle-probe-";
 
+pub fn install(record: &Path) -> Result<PathBuf> {
+    install_library(record, NAME, LIBRARY)
+}
+
 /// The first of these that works: `$RANKLE_CACHE`, the user's cache, the folder that holds the
 /// record, and the temporary folder. The file is never removed, since a daemon that a job leaves
 /// behind still has it in `LD_PRELOAD`.
-pub fn install(record: &Path) -> Result<PathBuf> {
+pub fn install_library(record: &Path, name: &str, library: &[u8]) -> Result<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     let own = format!("rankle-{}", nix::unistd::geteuid());
@@ -27,7 +31,7 @@ pub fn install(record: &Path) -> Result<PathBuf> {
     ];
     let mut failures = Vec::new();
     for folder in folders.into_iter().flatten() {
-        match install_in(&folder) {
+        match install_in(&folder, name, library) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error:#}", folder.display())),
         }
@@ -38,9 +42,9 @@ pub fn install(record: &Path) -> Result<PathBuf> {
     ))
 }
 
-fn install_in(folder: &Path) -> Result<PathBuf> {
+fn install_in(folder: &Path, name: &str, library: &[u8]) -> Result<PathBuf> {
     let folder = std::path::absolute(folder)?;
-    let path = folder.join(format!("{NAME}{:08x}.so", crc32fast::hash(LIBRARY)));
+    let path = folder.join(format!("{name}{:08x}.so", crc32fast::hash(library)));
     ensure!(
         !path.as_os_str().as_bytes().iter().any(|c| b": $".contains(c)),
         "LD_PRELOAD cannot hold this path"
@@ -53,13 +57,13 @@ fn install_in(folder: &Path) -> Result<PathBuf> {
         owned(fs::symlink_metadata(&folder)?) && fs::metadata(&folder)?.mode() & 0o002 == 0,
         "others can write to it"
     );
-    if !fs::read(&path).is_ok_and(|bytes| bytes == LIBRARY) {
+    if !fs::read(&path).is_ok_and(|bytes| bytes == library) {
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(LIBRARY)?;
+        file.write_all(library)?;
         file.as_file().sync_data()?;
         // Replacing a whole copy would pull it from under the ranks of other nodes on NFS.
         if let Err(lost) = file.persist_noclobber(&path)
-            && !fs::read(&path).is_ok_and(|bytes| bytes == LIBRARY)
+            && !fs::read(&path).is_ok_and(|bytes| bytes == library)
         {
             lost.file.persist(&path)?;
         }

@@ -72,7 +72,7 @@ impl<'a> Unwinder<'a> {
     }
 
     /// `exact` says that the program counter is the instruction itself, not a return address.
-    fn walk_from(&mut self, mut registers: Registers, mut exact: bool) -> Walk {
+    pub fn walk_from(&mut self, mut registers: Registers, mut exact: bool) -> Walk {
         let mut walk = Walk::default();
         walk.end = loop {
             if walk.frames.len() == MOST_FRAMES {

@@ -11,7 +11,7 @@ pub mod witness;
 
 use crate::link::{Link, Listener, Message};
 use crate::session::{self, Policy, Session};
-use crate::{Render, agent, launchers, probe, procfs};
+use crate::{Render, agent, heap, launchers, probe, procfs};
 use anyhow::{Context, Result};
 use command::Inheritance;
 use rankle_model::Report;
@@ -80,6 +80,11 @@ pub fn run(options: Options, render: Render) -> i32 {
         && let Err(error) = add_probe(&mut command, &role.session)
     {
         warn(format!("running without the probe: {error:#}"));
+    } else if options.check_heap
+        && let Err(error) =
+            heap::add_to(&mut command, &role.session.folder.path, launchers::is_launcher(&program))
+    {
+        warn(format!("running without --check-heap: {error:#}"));
     }
 
     let streams = output::Streams::prepare(&mut command, options.progress.as_ref(), &role.session.socket);
