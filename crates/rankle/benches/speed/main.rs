@@ -3,7 +3,9 @@
 
 mod agent;
 mod attach;
+mod cores;
 mod figures;
+mod heap;
 mod latency;
 mod overhead;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -12,13 +14,15 @@ mod support;
 
 use std::process::ExitCode;
 
-const SECTIONS: [(&str, fn()); 6] = [
+const SECTIONS: [(&str, fn()); 8] = [
     ("attach", attach::against_other_tools),
     ("probe", overhead::per_call),
     ("solver", overhead::solver),
     ("start", latency::start_up),
     ("agent", agent::footprint),
     ("deadlock", latency::deadlock_to_report),
+    ("cores", cores::thousands),
+    ("heap", heap::cost_and_chance),
 ];
 
 fn main() -> ExitCode {

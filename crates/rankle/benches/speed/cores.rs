@@ -1,0 +1,47 @@
+//! The time and memory that `rankle explain` needs for thousands of core files.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use crate::figures::{median, show};
+use crate::support::{Lab, Mpi, have, source};
+
+const CORES: usize = 4096;
+
+/// The cores are links to those of four real ranks, so their pages are in the cache.
+pub fn thousands() {
+    let Some(mpi) = Mpi::openmpi() else { return };
+    let lab = Lab::new();
+    let (program, wrapper) = (lab.path(&mpi.build(&lab, "dumps.c", &[])), source("dump.sh"));
+    lab.run(&format!("{} sh '{}' 4 '{}'", mpi.launcher(4), wrapper.display(), program.display()));
+    let list = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let real = Vec::from_iter(list(lab.path("cores")).flat_map(list));
+    if !have(!real.is_empty(), "a kernel.core_pattern that is a plain file name") {
+        return;
+    }
+    fs::create_dir(lab.path("many")).expect("a folder");
+    for rank in 0..CORES {
+        symlink(&real[rank % real.len()], lab.path(&format!("many/core.{rank}"))).expect("a link");
+    }
+    show("size of one core", real[0].metadata().map_or(0, |status| status.len()) as f64 / 1e6, "MB");
+    let runs = [(); 3].map(|()| measure(lab.shell("rankle explain many")));
+    show(&format!("{CORES} cores, median of 3"), median(&runs.map(|run| run.0)), "s");
+    show(&format!("{CORES} cores, peak resident memory"), median(&runs.map(|run| run.1)), "MB");
+}
+
+/// A command's wall time in seconds, and its peak resident memory in megabytes.
+fn measure(mut command: Command) -> (f64, f64) {
+    let (began, mut status) = (Instant::now(), 0);
+    let pid =
+        command.stdout(Stdio::null()).spawn().map(|child| child.id() as i32).expect("the command starts");
+    // SAFETY: the structure holds only integers, and wait4 writes only to it and to the status.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::wait4(pid, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0);
+    (began.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6)
+}
