@@ -121,6 +121,14 @@ fn a_fault_is_found_behind_a_handler_that_raises_it_again() {
     }
 }
 
+#[test]
+fn a_fault_is_found_after_its_handler_has_returned() {
+    let Some(dead) = Dead::of("returning-handler", "") else { return };
+    let seen = dead.read();
+    seen.assert_fault_in_leaf();
+    assert_eq!((seen.signal().code, seen.signal().address), (1, Some(0x40)));
+}
+
 #[cfg(target_arch = "aarch64")]
 #[test]
 fn signed_return_addresses() {

@@ -16,6 +16,8 @@ pub const SIGRETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
 pub const SYSCALL: &[u8] = &[0x01, 0x00, 0x00, 0xd4];
 /// Where a signal frame has its `siginfo_t`, from the trampoline's stack pointer.
 pub const SIGINFO: u64 = 0;
+/// Where it has the program counter.
+pub const SIGNAL_PC: u64 = 128 + 176 + 8 + 8 * 32;
 
 pub fn from_kernel(r: &libc::user_regs_struct) -> Registers {
     let mut values = [r.sp; REGISTERS];

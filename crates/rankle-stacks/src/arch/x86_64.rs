@@ -17,6 +17,8 @@ pub const SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 pub const SYSCALL: &[u8] = &[0x0f, 0x05];
 /// Where a signal frame has its `siginfo_t`, from the trampoline's stack pointer: after the ucontext.
 pub const SIGINFO: u64 = 304;
+/// Where it has the program counter.
+pub const SIGNAL_PC: u64 = 40 + 8 * 16;
 
 pub fn from_kernel(r: &libc::user_regs_struct) -> Registers {
     let values = [

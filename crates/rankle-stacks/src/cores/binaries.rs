@@ -25,12 +25,15 @@ enum Doubt {
     Unchecked,
 }
 
+/// Failures are kept too.
+type Cache<Key> = RefCell<HashMap<Key, Option<Arc<Module>>>>;
+
 #[derive(Default)]
 pub struct Binaries {
     spares: Vec<PathBuf>,
-    files: RefCell<HashMap<PathBuf, Option<Arc<Module>>>>,
+    files: Cache<PathBuf>,
     /// What the cores themselves hold of a module, by its name and first bytes.
-    copies: RefCell<HashMap<(PathBuf, u32), Option<Arc<Module>>>>,
+    copies: Cache<(PathBuf, u32)>,
     doubts: RefCell<BTreeMap<Doubt, Vec<PathBuf>>>,
 }
 

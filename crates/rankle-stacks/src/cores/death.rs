@@ -32,11 +32,15 @@ pub fn signal(dump: &Dump, walk: Option<&Walk>) -> Option<Signal> {
         .map(|info| info.detail as u32)
         .filter(|&pid| pid != notes.pid && pid != 0);
     let raised_again = sender.is_none() && last.is_none_or(|info| info.code <= 0);
-    // The outermost, since a handler may fail in its turn.
-    let first_fault = (1..frames.len()).rev().filter(|&at| frames[at - 1].signal).find_map(|at| {
-        let (sp, interrupted) = (frames[at - 1].registers.sp(), &frames[at].registers);
+    // The outermost first, since a handler may fail in its turn.
+    let handlers = (1..frames.len()).rev().filter(|&at| frames[at - 1].signal);
+    let left =
+        frames.first().filter(|_| raised_again).and_then(|inner| frame_just_left(dump, &inner.registers));
+    let mut signal_frames =
+        handlers.map(|at| (frames[at - 1].registers.sp(), at)).chain(left.map(|sp| (sp, 0)));
+    let first_fault = signal_frames.find_map(|(sp, at)| {
         let bare = || bare_fault(dump, sp).filter(|_| raised_again && number == libc::SIGSEGV);
-        Some((described_fault(dump, sp, interrupted).or_else(bare)?, &frames[at..]))
+        Some((described_fault(dump, sp, &frames[at].registers).or_else(bare)?, &frames[at..]))
     });
     let Some((info, frames)) = first_fault.or(last.map(|info| (info, frames))) else {
         return Some(Signal { number, ..Signal::default() });
@@ -54,6 +58,20 @@ pub fn signal(dump: &Dump, walk: Option<&Walk>) -> Option<Signal> {
             launcher: pid == notes.parent,
         }),
         handled: false,
+    })
+}
+
+/// A signal that a handler raises is blocked until the handler returns, unless it asked otherwise. Its
+/// frame is then still below the stack pointer, and holds the very registers that the thread died with.
+fn frame_just_left(dump: &Dump, registers: &Registers) -> Option<u64> {
+    /// With the widest vector registers, a frame is some kilobytes long.
+    const REACH: u64 = 32 << 10;
+    let top = registers.sp() & !7;
+    let low = dump.mapping(top)?.address.max(top.saturating_sub(REACH));
+    let words = dump.read(low, top - low).as_chunks::<8>().0.iter().enumerate().rev();
+    let places = words.filter(|(_, word)| u64::from_ne_bytes(**word) == registers.pc);
+    places.map(|(index, _)| (low + 8 * index as u64).wrapping_sub(arch::SIGNAL_PC)).find(|&sp| {
+        arch::signal_context(sp, |at| dump.word(at)).is_some_and(|saved| !saved.differs_from(registers))
     })
 }
 

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EvaluationResult,
-    FrameDescriptionEntry, ParsedEhFrameHdr, Register, RegisterRule, UnwindContext, UnwindExpression,
-    UnwindSection, Value,
+    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, EhFrameHdr, EhFrameOffset,
+    EvaluationResult, FrameDescriptionEntry, ParsedEhFrameHdr, Register, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection, Value,
 };
 
 use super::{Step, Words};
 use crate::arch::{self, Registers};
-use crate::elf::{Image, Reader};
+use crate::elf::{Bytes, Image, Reader};
 
 type Entry = FrameDescriptionEntry<Reader>;
 /// The code range and section offset of each entry, in order of address.
@@ -54,7 +54,12 @@ impl Tables {
             section.set_vendor(arch::VENDOR);
             let entry = match self.header.as_ref().and_then(|header| header.table()) {
                 Some(table) => {
-                    table.fde_for_address(&section, &self.bases, address, EhFrame::cie_from_offset).ok()
+                    let cie = |section: &EhFrame<Reader>, bases: &BaseAddresses, at: EhFrameOffset| {
+                        section
+                            .cie_from_offset(bases, at)
+                            .or_else(|error| plain_cie(bytes, bases, at).ok_or(error))
+                    };
+                    table.fde_for_address(&section, &self.bases, address, cie).ok()
                 }
                 None => self.search(&section, self.eh_index.get_or_init(|| self.index(&section)), address),
             };
@@ -112,6 +117,25 @@ impl Tables {
             section: bytes.clone(),
         })
     }
+}
+
+/// A common entry without the letters for AArch64's second signing key and for tagged stacks. gimli
+/// refuses them, but they have no data and change no rule.
+fn plain_cie(
+    section: &[u8],
+    bases: &BaseAddresses,
+    at: EhFrameOffset,
+) -> Option<CommonInformationEntry<Reader>> {
+    /// After the length, the id and the version.
+    const LETTERS: usize = 9;
+    let length = u32::from_ne_bytes(*section.get(at.0..)?.first_chunk()?) as usize + 4;
+    let (head, rest) = section[at.0..].get(..length)?.split_at_checked(LETTERS)?;
+    let (letters, rest) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
+    let letters = letters.iter().filter(|letter| !b"BG".contains(letter));
+    let mut entry = Vec::from_iter(head.iter().chain(letters).chain(rest).copied());
+    // Zero is the instruction that does nothing.
+    entry.resize(length, 0);
+    EhFrame::from(Bytes::reader(entry)).cie_from_offset(bases, EhFrameOffset(0)).ok()
 }
 
 pub struct Rule {

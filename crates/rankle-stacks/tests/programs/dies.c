@@ -90,6 +90,7 @@ int main(int argc, char **argv) {
         action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
         sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
     }
+    if (is("returning-handler")) action = (struct sigaction){.sa_sigaction = with_info, .sa_flags = SA_SIGINFO};
     if (is("plain-handler")) action.sa_handler = raise_again;
     sigaction(SIGSEGV, &action, NULL);
     if (is("thread")) pthread_create(&thread, NULL, outer, NULL), pthread_join(thread, NULL);

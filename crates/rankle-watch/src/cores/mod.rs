@@ -47,6 +47,12 @@ pub fn read_cores(search: &CoreSearch) -> ReadCores {
             some_of(&cut)
         ));
     }
+    let troubled =
+        || found.iter().filter_map(|found| Some((&*found.path, found.core.process.problem.as_ref()?)));
+    if let Some((_, why)) = troubled().next() {
+        let paths = Vec::from_iter(troubled().map(|(path, _)| path));
+        notes.push(format!("no stacks from {}: {why}", some_of(&paths)));
+    }
     if let Some((_, why)) = unreadable.first() {
         let paths = Vec::from_iter(unreadable.iter().map(|(path, _)| &**path));
         notes.push(format!("left out {}: {why}", some_of(&paths)));
