@@ -175,6 +175,7 @@ fn a_stack_overflow_is_told_as_one() {
         let Some(dead) = Dead::of(mode, "") else { return };
         let seen = dead.read();
         assert!(seen.shot.path(0).ends_with(inner), "{}", seen.shot.path(0));
+        // Without a siginfo, that depends on where in its frame the last call failed.
         assert!(seen.signal().overflow || emulator().is_some(), "{:?}", seen.signal());
     }
 }

@@ -9,10 +9,12 @@ use rankle_model::{Sender, Signal};
 use super::dump::Dump;
 use super::notes::Siginfo;
 use crate::arch::{self, Registers};
-use crate::unwind::{Activation, Walk};
+use crate::unwind::{Activation, End, Walk};
 
 const SEGV_MAPERR: i32 = 1;
 const SEGV_ACCERR: i32 = 2;
+/// The most that a call or a push writes below the stack pointer.
+const NEXT_FRAME: u64 = 16;
 const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 /// The other signals that make the kernel write a core.
 const DUMPING: [i32; 6] =
@@ -42,16 +44,21 @@ pub fn signal(dump: &Dump, walk: Option<&Walk>) -> Option<Signal> {
         let bare = || bare_fault(dump, sp).filter(|_| raised_again && number == libc::SIGSEGV);
         Some((described_fault(dump, sp, &frames[at].registers).or_else(bare)?, &frames[at..]))
     });
-    let Some((info, frames)) = first_fault.or(last.map(|info| (info, frames))) else {
-        return Some(Signal { number, ..Signal::default() });
-    };
+    let (info, frames) =
+        first_fault.unwrap_or((last.unwrap_or(Siginfo { number, code: 0, detail: 0 }), frames));
     let has_address = FAULTS.contains(&info.number) && (1..libc::SI_KERNEL).contains(&info.code);
     let address = has_address.then_some(info.detail);
+    // UCX's handler leaves its frame on a stack of its own. A very deep stack that ends where its
+    // mapping does is then all that tells of an overflow.
+    let is_deep = raised_again && walk.is_some_and(|walk| walk.end == End::TooDeep);
+    let next_write =
+        frames.first().filter(|_| is_deep).map(|inner| inner.registers.sp().wrapping_sub(NEXT_FRAME));
     Some(Signal {
         number: info.number,
         code: info.code,
         address,
-        overflow: info.number == libc::SIGSEGV && address.is_some_and(|at| is_overflow(dump, at, frames)),
+        overflow: info.number == libc::SIGSEGV
+            && address.or(next_write).is_some_and(|at| is_overflow(dump, at, frames)),
         sender: sender.filter(|_| first_fault.is_none()).map(|pid| Sender {
             pid,
             name: None,

@@ -54,8 +54,6 @@ fn ranks_that_fail_alike_are_one_finding(lab: &Lab, mpi: &Mpi) {
         (report.0["findings"].as_array().unwrap().len(), ranks_in(&report, "update")),
         (1, vec!["0-3".into()])
     );
-    // The MPI's handler has raised the signal again, without an address.
-    assert_mentions(&report.0["findings"][0]["evidence"].to_string(), &["address 0x0"]);
     assert_eq!(report.0["notes"], serde_json::json!([]));
 
     let named = Vec::from_iter(cores.iter().map(|core| format!("'{}'", core.display())));
