@@ -105,7 +105,8 @@ fn last_rank_of_a_node_exits(lab: &Lab, mpi: &Mpi) {
     let options =
         format!("{lenient} --mca plm_rsh_agent '{shell}' --bind-to none -H n1,n2 -x XDG_CACHE_HOME");
     lab.start(&format!("'{cluster}' {} {options} {run} -- {program}", mpi.launcher(2))).allow(150).wait();
-    Report::of_record(lab).blames("1").has("certainty", "proven").has("hosts", vec!["n2"]);
+    let report = Report::of_record(lab);
+    report.finds("application-abort", "1").cites("then the job hung").has("hosts", vec!["n2"]);
 }
 
 fn launcher_sees_a_ranks_signal(lab: &Lab, mpi: &Mpi) {
