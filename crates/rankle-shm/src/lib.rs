@@ -22,7 +22,7 @@ pub const SOCKET_VARIABLE: &CStr = c"RANKLE_SOCKET";
 pub const AGENT_VARIABLE: &CStr = c"RANKLE_AGENT";
 
 /// A process with one of these may be a rank. The agent decides whether it is.
-pub const RANK_VARIABLES: [&CStr; 10] = [
+pub const RANK_VARIABLES: [&CStr; 11] = [
     c"OMPI_COMM_WORLD_RANK",
     c"PMI_RANK",
     c"PMI_ID",
@@ -32,6 +32,7 @@ pub const RANK_VARIABLES: [&CStr; 10] = [
     c"JSM_NAMESPACE_RANK",
     c"RANK",
     c"CmiMyNode",
+    c"NETSTART",
     c"SLURM_PROCID",
 ];
 

@@ -44,6 +44,8 @@ pub struct Member {
     pub retried: bool,
     /// Its resident memory at the last look, in bytes.
     pub resident: Option<u64>,
+    /// Its children that are ranks themselves.
+    pub forks: Vec<u32>,
     /// Where its processes keep the end of their stderr, by pid.
     tails: Vec<(u32, u64)>,
     counts: Counts,
@@ -65,6 +67,7 @@ impl Member {
             blocked_for: 0.0,
             retried: will_be_retried(root.pid),
             resident: None,
+            forks: Vec::new(),
             tails: Vec::new(),
             counts: Counts::default(),
             polling: false,
@@ -219,7 +222,8 @@ impl Member {
     pub fn processes(&self, family: &Family) -> (Vec<u32>, bool) {
         let program = self.program.filter(|program| program.is_alive());
         let name = |pid: u32| procfs::stat(pid).map(|stat| stat.name).unwrap_or_default();
-        let mut tree = family.tree(program.unwrap_or(self.root).pid);
+        let mut tree = family.walk(program.unwrap_or(self.root).pid, |pid| !self.forks.contains(&pid));
+        tree.retain(|pid| !self.forks.contains(pid));
         tree[1..].sort_unstable();
         let mut scripted = false;
         if program.is_none() && tree.len() > 1 {

@@ -1,6 +1,7 @@
 //! The node agent: follows this node's ranks, tells the coordinator how they are getting on,
 //! and takes snapshots when asked.
 
+mod charm;
 pub mod daemon;
 mod failures;
 mod member;

@@ -1,5 +1,6 @@
 //! Decides which processes on this node are ranks, and of which launch.
 
+use super::charm::Seed;
 use super::member::Member;
 use super::step::Step;
 use crate::launchers::{self, Mark};
@@ -21,13 +22,21 @@ pub struct Roster {
     job: Option<(Process, Option<Mark>)>,
     /// Processes without a mark that are in `MPI_Init`, after which they know their rank.
     unmarked: Vec<(Process, Memory)>,
+    seeds: Vec<Seed>,
     /// That command is a launcher.
     pub launching: bool,
 }
 
 impl Roster {
     pub fn new(policy: Policy) -> Roster {
-        Roster { steps: BTreeMap::new(), policy, job: None, unmarked: Vec::new(), launching: false }
+        Roster {
+            steps: BTreeMap::new(),
+            policy,
+            job: None,
+            unmarked: Vec::new(),
+            seeds: Vec::new(),
+            launching: false,
+        }
     }
 
     fn step(&mut self, step: rankle_record::Step) -> &mut Step {
@@ -65,7 +74,44 @@ impl Roster {
                 }
             }
             (None, Some(memory)) => self.unmarked.push((process, memory)),
-            _ => {}
+            (None, None) => self.sow(pid),
+        }
+    }
+
+    /// Takes note of a process that charmrun has started, unless it is a child of one.
+    fn sow(&mut self, pid: u32) {
+        let is_rank = |pid| {
+            self.steps.iter().any(|(&id, step)| id != ALONE && step.members.values().any(|m| m.is(pid)))
+        };
+        let parent = procfs::stat(pid).map_or(0, |stat| stat.parent);
+        let is_fork = |seed: &Seed| seed.process.pid == parent && seed.is_runtime();
+        if !is_rank(pid)
+            && !is_rank(parent)
+            && !self.seeds.iter().any(|seed| seed.process.pid == pid || is_fork(seed))
+        {
+            self.seeds.extend(Seed::new(pid));
+        }
+    }
+
+    /// Makes ranks of charmrun's processes, once they have their numbers.
+    fn place_seeds(&mut self) {
+        for mut seed in std::mem::take(&mut self.seeds) {
+            let ranks = seed.ranks(&Family::now());
+            let id = crc32fast::hash(seed.launch.as_bytes()).max(UNMARKED);
+            let mut forks = Vec::new();
+            for &(process, rank, size) in &ranks {
+                self.step(id).stated_size = size;
+                // A process that the program has forked later has its parent's number.
+                if self.step(id).member(rank, process).root == process && process != seed.process {
+                    forks.push(process.pid);
+                }
+            }
+            if let Some(&(process, rank, _)) = ranks.first() {
+                self.step(id).member(rank, process).forks = forks;
+            }
+            if seed.process.is_alive() && !seed.is_settled() {
+                self.seeds.push(seed);
+            }
         }
     }
 
@@ -108,6 +154,11 @@ impl Roster {
     /// Finds ranks among the job's descendants, which is the only way to those without a probe.
     /// What runs under a rankle of its own is left to that, unless `intrude`.
     pub fn search(&mut self, intrude: bool) {
+        self.descend(intrude);
+        self.place_seeds();
+    }
+
+    fn descend(&mut self, intrude: bool) {
         let Some((job, _)) = self.job else { return };
         let ranks =
             self.steps.iter().filter(|(step, _)| **step != ALONE).flat_map(|(_, step)| step.members.values());
@@ -121,7 +172,11 @@ impl Roster {
             if pid != job.pid && (procfs::network(pid) != here || stat.name == "rankle" && !intrude) {
                 return false;
             }
-            launchers::is_launcher(&stat.name) || self.member_of(pid).is_none()
+            let passed = launchers::is_launcher(&stat.name) || self.member_of(pid).is_none();
+            if passed {
+                self.sow(pid);
+            }
+            passed
         });
     }
 
@@ -132,6 +187,6 @@ impl Roster {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.unmarked.is_empty()
+        self.steps.is_empty() && self.unmarked.is_empty() && self.seeds.is_empty()
     }
 }
