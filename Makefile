@@ -11,6 +11,7 @@ demo: build
 test:
 	@scripts/install-deps test
 	cargo test --workspace
+	scripts/test-aarch64
 
 # For some sections only: make bench SECTIONS="attach probe"
 bench:
