@@ -10,8 +10,8 @@ pub extern "C" fn start() {
     behind::find_all();
     let is_rank = rankle_shm::RANK_VARIABLES.iter().any(|name| sys::variable(name).is_some());
     let wanted = is_rank || sys::variable(SCOPE_VARIABLE) != Some(RANKS_ONLY);
-    // AddressSanitizer checks every block, and does it better.
-    if wanted && sys::symbol(sys::RTLD_DEFAULT, c"__asan_init") == 0 && blocks_come_back() {
+    // A sanitizer must see every block, or it reports races and leaks that are none.
+    if wanted && sys::symbol(sys::RTLD_DEFAULT, c"__sanitizer_get_ownership") == 0 && blocks_come_back() {
         origin::find_program();
         sampling::begin();
         pool::create();
