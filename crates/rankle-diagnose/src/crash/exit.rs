@@ -69,7 +69,8 @@ pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> 
         (Phase::Finalized, _) => Standing::Finished,
         // A serial program's exit code is its own business.
         _ if casualty.scene.size <= 1 => Standing::Finished,
-        (_, 0) => Standing::Left,
+        // Charm++'s processes exit with 1 when their launcher has finished.
+        (Phase::Unknown | Phase::Script, _) | (_, 0) => Standing::Left,
         _ => Standing::Own,
     };
     let early = if matches!(casualty.phase(), Phase::Running | Phase::Finalizing) { " early" } else { "" };

@@ -159,7 +159,8 @@ fn is_lived_with(all: &[Judged], at: usize, hung: &RankSet, exit_code: Option<i3
     let casualty = &all[at].casualty;
     let failure = casualty.failure;
     let is_tool = matches!(casualty.phase(), Phase::Unknown | Phase::Script) && casualty.scene.size <= 1;
-    if failure.retried || is_tool && exit_code == Some(0) {
+    let merely_left = all[at].verdict.standing == Standing::Left && casualty.phase() == Phase::Unknown;
+    if failure.retried || (is_tool || merely_left) && exit_code == Some(0) {
         return true;
     }
     if !failure.child {
@@ -185,13 +186,10 @@ fn is_lived_with(all: &[Judged], at: usize, hung: &RankSet, exit_code: Option<i3
 /// Moves the first failure to the front. `None` if there are only consequences of something unseen.
 fn put_first_first<'a>(mut judged: Vec<Judged<'a>>, hung: &RankSet) -> Option<Vec<Judged<'a>>> {
     let with = |standing: Standing| judged.iter().position(|judged| judged.verdict.standing == standing);
-    let torn_down =
-        judged.iter().any(|j| matches!(j.verdict.standing, Standing::Teardown | Standing::Killed));
-    // Leaving without MPI_Finalize is sloppy, and only a failure if others suffer for it.
     let left = with(Standing::Left).filter(|&at| {
-        let suffered = |later: &Judged| later.verdict.standing > Standing::Left;
-        at == 0 && torn_down && judged[1..].iter().any(suffered)
-            || hung.contains(judged[at].casualty.failure.rank)
+        let suffered = judged[at..].iter().any(|later| later.verdict.standing > Standing::Left);
+        let is_first = judged[..at].iter().all(|earlier| earlier.verdict.standing == Standing::Victim);
+        is_first && suffered || hung.contains(judged[at].casualty.failure.rank)
     });
     let own = with(Standing::Own);
     let lead =

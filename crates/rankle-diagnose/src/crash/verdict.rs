@@ -14,7 +14,8 @@ pub enum Standing {
     Own,
     /// It exited with an error after its work was done, which is the program's way to give a result.
     Finished,
-    /// It exited with code 0, without `MPI_Finalize`.
+    /// It exited in a way that is only a failure if others suffer for it: with code 0 before
+    /// `MPI_Finalize`, or with any code where there is no MPI to say that it was early.
     Left,
     /// It died of a signal whose sender is unknown, and may be the launcher.
     Killed,
