@@ -68,7 +68,9 @@ impl<'j, 'a> Draft<'j, 'a> {
             self.finding.frame = frame.cloned();
             self.finding.process =
                 Some(format!("rank {}, host {}, pid {}", view.rank(), view.host, view.state.pid));
-            if let Some(frame) = frame.filter(|frame| frame.line.is_none() && !frame.module.is_empty()) {
+            if let Some(frame) =
+                frame.filter(|frame| frame.line.is_none() && !frame.python && !frame.module.is_empty())
+            {
                 self.next(format!(
                     "build {} with -g to get source lines; it does not slow the code",
                     frame.module_name()
@@ -76,11 +78,18 @@ impl<'j, 'a> Draft<'j, 'a> {
             }
         }
         if let Reason::Stall { threshold, basis, pattern } = case.reason {
-            let what =
-                if pattern { "no output matched --progress" } else { "no MPI operation, file I/O or output" };
+            let what = match (pattern, case.heartbeats) {
+                (true, _) => "no output matched --progress",
+                (false, true) if case.main_thread_writes => {
+                    "a collective has not completed, though output went on,"
+                }
+                (false, true) => "a collective has not completed, and only background threads did any I/O,",
+                (false, false) => "no MPI operation, file I/O or output",
+            };
             let early = case.quiet < threshold && self.finding.certainty != Certainty::Proven;
             let ended = if early { ", when the job was ended" } else { "" };
             let whence = match basis {
+                _ if case.watchdog => "to come before PyTorch's watchdog",
                 Basis::Default => "the default until a job has a rhythm",
                 Basis::Learned => "learned from the job's rhythm",
                 Basis::Explicit => "from --stall-after",

@@ -1,10 +1,14 @@
 //! One view of each rank, from two rounds of probe data and one of stacks.
 
+mod python;
+
+pub use python::Worker;
+
 use crate::comms::Comms;
 use crate::frames::{self, Meaning};
 use crate::layers::is_poll;
 use crate::thread::{Doing, ThreadView, Within};
-use rankle_model::{Call, Case, Examination, Phase, Rank, RankSet, RankState, Snapshot, State};
+use rankle_model::{Call, Case, Examination, Phase, Rank, RankSet, RankState, Reason, Snapshot, State};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +30,8 @@ pub struct RankView<'a> {
     pub status: Status,
     /// The threads of its own process, the main one first.
     pub threads: Vec<ThreadView<'a>>,
+    /// Its child processes.
+    pub workers: Vec<Worker<'a>>,
     /// The calls in which its threads wait, by thread id. Empty when the probe does not know.
     pub waits: Vec<(u32, &'a Call)>,
     /// Some thread or child process of it is computing.
@@ -57,7 +63,7 @@ fn computes(thread: &ThreadView) -> bool {
 }
 
 impl<'a> RankView<'a> {
-    fn new(state: &'a RankState, earlier: Option<&RankState>, snapshot: &'a Snapshot) -> Self {
+    fn new(state: &'a RankState, earlier: Option<&RankState>, snapshot: &'a Snapshot, case: &Case) -> Self {
         let mut processes = state.processes.iter().map(|process| {
             let threads = process.threads.iter().enumerate();
             threads
@@ -71,13 +77,20 @@ impl<'a> RankView<'a> {
                 })
                 .collect::<Vec<_>>()
         });
-        let threads = processes.next().unwrap_or_default();
-        let computing = threads.iter().any(computes) || processes.flatten().any(|thread| computes(&thread));
+        let mut threads = processes.next().unwrap_or_default();
+        python::discount_side_threads(&mut threads);
+        let mut computing = threads.iter().any(computes);
+        let mut workers = Vec::new();
+        for (threads, process) in processes.zip(state.processes.iter().skip(1)) {
+            computing |= threads.iter().any(computes);
+            workers.extend(threads.into_iter().next().map(|main| Worker::new(process.pid, main)));
+        }
         let mut view = RankView {
             state,
             host: &snapshot.host,
             status: Status::Outside,
             threads,
+            workers,
             waits: Vec::new(),
             computing,
             may_act: false,
@@ -87,6 +100,12 @@ impl<'a> RankView<'a> {
         let in_mpi = view.threads.iter().any(|thread| matches!(thread.doing, Doing::Mpi(_)));
         if matches!(view.status, Status::Outside | Status::Finalized) && !in_mpi && !view.is_halted() {
             view.status = view.judge_runtime().unwrap_or(view.status);
+        }
+        // Steps that take longer than the samples show only in the time since the last one ended.
+        if let (Status::Waiting, Reason::Stall { threshold, pattern: false, .. }) = (view.status, case.reason)
+            && view.has_woken_within(threshold.min(case.quiet) / 2.0)
+        {
+            view.status = Status::Communicating;
         }
         view.computing &=
             matches!(view.status, Status::Outside | Status::Finalized) || view.is_intermittent();
@@ -298,7 +317,7 @@ impl<'a> RankView<'a> {
             (Some((_, call)), _) => &call.name,
             (None, Some(Doing::Mpi(routine))) => routine,
             (None, Some(Doing::Within(call))) if self.status == Status::Waiting => {
-                let frame = self.lead().and_then(|lead| lead.stack.get(call.at));
+                let frame = self.lead().and_then(ThreadView::call);
                 frame.and_then(|frame| frame.function.as_deref()).unwrap_or(call.layer)
             }
             _ => "MPI",
@@ -336,7 +355,9 @@ impl<'a> Job<'a> {
             .collect();
         let mut ranks: Vec<RankView> = (examination.second.iter())
             .flat_map(|snapshot| snapshot.ranks.iter().map(move |state| (snapshot, state)))
-            .map(|(snapshot, state)| RankView::new(state, earlier.get(&state.rank).copied(), snapshot))
+            .map(|(snapshot, state)| {
+                RankView::new(state, earlier.get(&state.rank).copied(), snapshot, &examination.case)
+            })
             .collect();
         ranks.sort_by_key(|view| (view.rank(), view.host));
         ranks.dedup_by_key(|view| view.rank());

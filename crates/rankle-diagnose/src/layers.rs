@@ -13,6 +13,8 @@ pub enum Layer {
     Communication(&'static str),
     /// A thread pool, whose threads wait for work here.
     Pool,
+    /// Code that works for the program, but is not the user's: an interpreter and its libraries.
+    Support,
     /// The program, and any library that is none of the above.
     Program,
 }

@@ -2,7 +2,7 @@
 
 use crate::Detail;
 use crate::graph::{Graph, Need};
-use crate::job::{Job, RankView, Status};
+use crate::job::{Job, RankView, Status, Worker};
 use crate::layers::{Layer, is_poll, layer};
 use crate::matching::Match;
 use crate::thread::{Doing, ThreadView};
@@ -34,10 +34,17 @@ fn shown(thread: &ThreadView, detail: Detail) -> (Key, Vec<Frame>) {
         };
         frames.truncate(end);
         if let Some(callee) = frames.get_mut(callee.or(thread.own.map(|own| own + 1)).unwrap_or(usize::MAX)) {
-            *callee = Frame { function: callee.mpi_call().or(Some(callee.name())), ..Frame::default() };
+            // An extension module seldom names its own functions.
+            let unnamed = callee.function.is_none() && layer(callee) == Layer::Support;
+            let named = || stack.iter().copied().rfind(|frame| unnamed && frame.function.is_some());
+            let name = thread.call().or_else(named).unwrap_or(callee).name();
+            *callee = Frame { function: callee.mpi_call().or(Some(name)), ..Frame::default() };
         }
         if let (Some(call), Some(own)) = (thread.within(), thread.own) {
             frames.drain(own + 1..call.at);
+        }
+        if thread.own.is_some() {
+            frames.retain(|frame| layer(frame) != Layer::Support);
         }
         let start = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
         let start = start.or_else(|| frames.iter().position(|frame| layer(frame) == Layer::Program));
@@ -52,12 +59,33 @@ fn shown(thread: &ThreadView, detail: Detail) -> (Key, Vec<Frame>) {
     (key, frames)
 }
 
+/// A child process's frames, below the program's frames of its rank's main thread.
+fn shown_under(rank: &ThreadView, worker: &Worker, detail: Detail) -> (Key, Vec<Frame>) {
+    let (mut key, mut frames) = shown(rank, detail);
+    let callers = frames.iter().rposition(|frame| !frame.module.is_empty()).map_or(0, |last| last + 1);
+    frames.truncate(callers);
+    frames.push(Frame { function: Some("(child process)".to_owned()), ..Frame::default() });
+    let Worker { main, begin, .. } = worker;
+    let own = main.stack[*begin..main.own.map_or(*begin, |own| own + 1)].iter();
+    frames.extend(match detail {
+        Detail::Full => Vec::from_iter(main.stack[*begin..].iter().map(|&frame| frame.clone())),
+        Detail::Folded => {
+            own.filter(|f| layer(f) == Layer::Program && f.line.is_some()).map(|&f| f.clone()).collect()
+        }
+    });
+    key.clear();
+    key.extend(frames.iter().map(|frame| (frame.name(), frame.line)));
+    (key, frames)
+}
+
 /// What the threads on one branch do. Whom they wait for is added up over all of them.
 #[derive(Default)]
 struct Branch {
     frames: Vec<Frame>,
     /// One for each thread.
     ranks: Vec<usize>,
+    /// They are child processes.
+    processes: bool,
     /// Nodes of the graph.
     awaited: BTreeSet<usize>,
     tags: BTreeSet<Option<i32>>,
@@ -82,6 +110,7 @@ fn activity(view: &RankView, thread: &ThreadView, needs: &[&Need]) -> String {
             verb.to_owned()
         }
         _ if waits => format!("{verb} for"),
+        _ if thread.thread.awaits_gil.is_some() => "waits for the GIL".to_owned(),
         Doing::Mpi(_) if view.status == Status::Communicating => "communicating".to_owned(),
         Doing::Mpi(_) => String::new(),
         Doing::Within(_) => thread.predicate(false).unwrap_or_default(),
@@ -119,7 +148,10 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
             }
             let (key, frames) = shown(thread, detail);
             let needs = Vec::from_iter(graph.needs[at].iter().filter(|need| need.tid == thread.thread.tid));
-            let activity = activity(view, thread, &needs);
+            let mut activity = activity(view, thread, &needs);
+            if view.threads.iter().any(|other| other.thread.awaits_gil == Some(thread.thread.tid)) {
+                activity = format!("holds the GIL, {activity}");
+            }
             let (alike, ops) =
                 (partners.entry(key.clone()).or_default(), Vec::from_iter(needs.iter().map(|need| need.op)));
             let number = alike.iter().position(|other| *other == ops).unwrap_or_else(|| {
@@ -141,6 +173,20 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
                 }
             }
         }
+        for (rank, worker) in
+            view.threads.first().into_iter().flat_map(|main| view.workers.iter().map(move |w| (main, w)))
+        {
+            let idle = worker.main.own.is_none() && matches!(worker.main.doing, Doing::Blocked(_));
+            let note = match (worker.main.is_python(), idle) {
+                _ if worker.main.doing == Doing::Exited => continue,
+                (true, true) => "idle".to_owned(),
+                (true, false) => activity(view, &worker.main, &[]),
+                (false, _) => format!("{}: {}", worker.main.thread.name, activity(view, &worker.main, &[])),
+            };
+            let (key, frames) = shown_under(rank, worker, detail);
+            let branch = Branch { frames, processes: true, ..Branch::default() };
+            branches.entry((true, key, note, 0)).or_insert(branch).ranks.push(at);
+        }
     }
 
     report.groups =
@@ -160,7 +206,8 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
             _ => {}
         }
         if threads > ranks.len() {
-            note += &format!("{}{threads} threads", if note.is_empty() { "" } else { ", " });
+            let noun = if branch.processes { "processes" } else { "threads" };
+            note += &format!("{}{threads} {noun}", if note.is_empty() { "" } else { ", " });
         }
         Path { ranks, frames: branch.frames, note }
     });

@@ -1,5 +1,9 @@
 //! How long a job may go without progress: its own rhythm, or what the user says.
 
+mod lull;
+
+pub use lull::{Lull, Sign, watchdog_limit};
+
 use rankle_model::{Basis, Seconds};
 
 const DEFAULT: Seconds = 600.0;

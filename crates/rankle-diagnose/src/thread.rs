@@ -63,7 +63,9 @@ fn mpi_entry(stack: &[&Frame]) -> Option<usize> {
     let caller =
         entry.checked_sub(1).map(|at| &stack[at].module).filter(|&module| *module != stack[entry].module);
     let called_back = stack[entry..].iter().rposition(|frame| {
-        Some(&frame.module) == caller && frame.function.is_some() && layer(frame) == Layer::Program
+        (frame.python || Some(&frame.module) == caller)
+            && frame.function.is_some()
+            && layer(frame) == Layer::Program
     });
     match called_back {
         // A tool that is linked into the program sits between MPI_X and PMPI_X.
@@ -72,8 +74,18 @@ fn mpi_entry(stack: &[&Frame]) -> Option<usize> {
     }
 }
 
-fn is_timed_sleep(syscall: &Syscall) -> bool {
+/// The program's innermost frame. A Python line says more than native code without one.
+fn innermost_own(stack: &[&Frame]) -> Option<usize> {
+    let is_own = |frame: &&Frame| layer(frame) == Layer::Program;
+    let in_python = stack.iter().any(|frame| frame.python && is_own(frame));
+    stack.iter().rposition(|frame| is_own(frame) && (!in_python || frame.python || frame.line.is_some()))
+}
+
+fn is_timed_sleep(syscall: &Syscall, stack: &[&Frame]) -> bool {
+    // Before 3.11, Python's `time.sleep` is a `select` on nothing.
+    let caller = || stack.iter().rfind(|frame| !layer(frame).is_beneath_notice());
     syscall.name.ends_with("nanosleep")
+        || syscall.name.contains("select") && caller().is_some_and(|f| f.python && layer(f) == Layer::Program)
 }
 
 /// The first of the commonest.
@@ -98,6 +110,11 @@ impl<'a> ThreadView<'a> {
                 }
             })
             .collect();
+        // A thread that waits for the GIL wakes now and then to ask for it, whatever call it is in.
+        let may_run = |look: &&mut Look| matches!(look.state, State::Running | State::Sleeping);
+        for look in looks.iter_mut().filter(may_run).filter(|_| thread.awaits_gil.is_some()) {
+            look.doing = Doing::Blocked(look.syscall);
+        }
         for look in looks.iter_mut().filter(|look| working && matches!(look.doing, Doing::Mpi(_))) {
             look.stack.truncate(mpi_entry(&look.stack).unwrap_or(0));
             look.doing = Doing::Running;
@@ -135,11 +152,7 @@ impl<'a> ThreadView<'a> {
             entry: None,
             intermittent,
         };
-        let own_of = |stack: &[&Frame]| {
-            stack[..mpi_entry(stack).unwrap_or(stack.len())]
-                .iter()
-                .rposition(|frame| layer(frame) == Layer::Program)
-        };
+        let own_of = |stack: &[&Frame]| innermost_own(&stack[..mpi_entry(stack).unwrap_or(stack.len())]);
         let holder = (view.doing == Doing::Running).then(|| view.loop_holder()).flatten();
         let place = |stack: &Vec<&'a Frame>| {
             holder.or_else(|| own_of(stack)).map(|at| (at, stack[at].start, stack[at].line))
@@ -149,7 +162,7 @@ impl<'a> ThreadView<'a> {
         view.entry = mpi_entry(&view.stack);
         if let (Doing::Within(_), Some(call)) = (&view.doing, call_of(&view.stack)) {
             view.doing = Doing::Within(call);
-            view.own = view.stack[..call.at].iter().rposition(|frame| layer(frame) == Layer::Program);
+            view.own = innermost_own(&view.stack[..call.at]);
             view.entry = None;
         }
         if let (Doing::Mpi(name), Some(entry)) = (&mut view.doing, view.entry) {
@@ -162,15 +175,17 @@ impl<'a> ThreadView<'a> {
     /// unless one further out was seen to execute.
     fn loop_holder(&self) -> Option<usize> {
         let (first, others) = self.stacks.split_first()?;
-        let same =
-            |a: &Frame, b: &Frame| (&a.function, a.start, &a.module) == (&b.function, b.start, &b.module);
+        let same = |a: &Frame, b: &Frame| {
+            (&a.function, a.start, &a.module) == (&b.function, b.start, &b.module)
+                && (!a.python || a.file == b.file)
+        };
         let shared = |other: &Vec<&Frame>| first.iter().zip(other).take_while(|(a, b)| same(a, b)).count();
         let mut depth = others.iter().map(shared).min().unwrap_or(first.len());
         if let Some(active) = self.thread.active_frame.map(|at| at as usize).filter(|&at| at < depth) {
             let inlined = first[active + 1..depth].iter().take_while(|frame| frame.inlined).count();
             depth = active + 1 + inlined;
         }
-        first[..depth].iter().rposition(|frame| layer(frame) == Layer::Program)
+        innermost_own(&first[..depth])
     }
 
     /// Whether it is idle, or has nothing of the program's on its stack.
@@ -180,6 +195,17 @@ impl<'a> ThreadView<'a> {
             Doing::Within(_) => false,
             _ => is_librarys(&self.stack) || self.own.is_none() && self.doing != Doing::Running,
         }
+    }
+
+    pub fn is_python(&self) -> bool {
+        self.stack.iter().any(|frame| frame.python)
+    }
+
+    /// The frame that names the known call that it is in: `all_reduce`, if Python code made it.
+    pub fn call(&self) -> Option<&'a Frame> {
+        let at = self.within()?.at;
+        let between = self.stack.get(self.own.map_or(at, |own| own + 1)..at).unwrap_or_default();
+        between.iter().rfind(|frame| frame.python).or(self.stack.get(at)).copied()
     }
 
     pub fn within(&self) -> Option<Within> {
@@ -281,6 +307,9 @@ impl<'a> ThreadView<'a> {
 
     /// What a blocked thread is blocked on: `on mutex table_lock`, `in read on /tmp/pipe`.
     pub fn obstacle(&self) -> String {
+        if self.thread.awaits_gil.is_some() {
+            return "on the GIL".to_owned();
+        }
         let Some(syscall) = self.syscall else { return "in the kernel".to_owned() };
         let called = |part: &str| {
             let inner = &self.stack[self.own.map_or(0, |own| own + 1)..];
@@ -298,6 +327,7 @@ impl<'a> ThreadView<'a> {
                 let kind = kinds.iter().find(|kind| called(kind.0)).map(|kind| kind.1);
                 match (if owner.is_some() { Some("mutex") } else { kind }, name) {
                     (None, _) if called("join") => "until another thread ends".to_owned(),
+                    _ if self.is_python() && !called("mutex") => "on a lock".to_owned(),
                     (kind, Some(name)) => format!("on {} {name}", kind.unwrap_or("lock")),
                     (kind, None) => format!("on a {}", kind.unwrap_or("lock")),
                 }
@@ -351,7 +381,7 @@ fn classify<'a>(stack: &[&Frame], state: State, syscall: Option<&'a Syscall>, ma
         (_, Some(routine), _) => Doing::Mpi(routine),
         _ if in_pool => Doing::Idle,
         (State::Running, ..) => Doing::Running,
-        _ if syscall.is_some_and(is_timed_sleep) => Doing::Sleeping,
+        _ if syscall.is_some_and(|call| is_timed_sleep(call, stack)) => Doing::Sleeping,
         _ => Doing::Blocked(syscall),
     }
 }

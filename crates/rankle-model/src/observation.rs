@@ -50,6 +50,8 @@ pub struct RankState {
     pub unprobed: Option<String>,
     /// Its last lines on stderr, oldest first, with secrets hidden. Only with stacks.
     pub stderr: Vec<String>,
+    /// For a PyTorch rank, how long its main thread has neither gone to sleep nor woken.
+    pub parked: Option<Seconds>,
     /// The rank's own process and then its descendants, if stacks were taken.
     pub processes: Vec<Process>,
 }
@@ -136,6 +138,12 @@ pub struct Case {
     /// How long each node took to answer the second round.
     pub delays: Vec<(String, Seconds)>,
     pub last_output: Option<LastOutput>,
+    /// Small I/O went on during `quiet`, and was taken for heartbeats since a rank was parked.
+    pub heartbeats: bool,
+    /// A main thread did some of that I/O, so it may have been reporting progress.
+    pub main_thread_writes: bool,
+    /// The threshold was shortened, to come before PyTorch's watchdog.
+    pub watchdog: bool,
     pub slurm_job: Option<String>,
     /// The user's rows of the table of known frames, with which it was diagnosed.
     pub frame_rows: String,

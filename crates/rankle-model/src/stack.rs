@@ -29,7 +29,7 @@ impl Frame {
     /// The MPI routine that this frame enters, in its C spelling, whatever the binding:
     /// `PMPI_Recv`, `mpi_recv_`, `mpi_recv_f08_` and `MPI_Recv_c` all give `MPI_Recv`.
     pub fn mpi_call(&self) -> Option<String> {
-        let name = self.function.as_deref()?;
+        let name = self.function.as_deref().filter(|_| !self.python)?;
         // Open MPI's entry points leave the stack by a tail call to these.
         match name {
             "ompi_mpi_finalize" => return Some("MPI_Finalize".to_owned()),

@@ -74,6 +74,12 @@ pub struct Pulse {
     /// Every rank here is stopped, as when the job is suspended.
     pub suspended: bool,
     pub crawling: bool,
+    /// Some rank here runs PyTorch.
+    pub torch: bool,
+    /// The longest that such a rank's main thread has neither gone to sleep nor woken.
+    pub parked: Seconds,
+    /// The time since I/O by a main thread, by one that computes, and in bulk.
+    pub since_signs: [Seconds; 3],
 }
 
 /// What the coordinator asks of the agents.

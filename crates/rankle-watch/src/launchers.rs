@@ -60,7 +60,12 @@ pub fn mark(environment: &Environment) -> Option<Mark> {
             _ => true,
         };
         let rank = number(launcher.rank).filter(|_| genuine)?;
-        let launch: Vec<&str> = launcher.launch.iter().filter_map(|&name| environment.get(name)).collect();
+        let mut launch: Vec<&str> =
+            launcher.launch.iter().filter_map(|&name| environment.get(name)).collect();
+        // Each node's torchrun counts only the restarts that it began, so several would disagree.
+        if launcher.rank == "RANK" && number("GROUP_WORLD_SIZE") == Some(1) {
+            launch.extend(environment.get("TORCHELASTIC_RESTART_COUNT"));
+        }
         Some(Mark {
             rank,
             size: launcher.size.iter().find_map(|name| number(name)),
@@ -117,6 +122,22 @@ pub fn is_launcher(name: &str) -> bool {
     NAMES.contains(&name) || ["mpirun", "mpiexec", "hydra_"].iter().any(|start| name.starts_with(start))
 }
 
+/// Whether an interpreter with these arguments runs torchrun, whose process is often named `python`.
+pub fn is_python_launcher(arguments: &[String]) -> bool {
+    const MODULES: [&str; 2] = ["torch.distributed.run", "torch.distributed.launch"];
+    let mut words = arguments.iter().skip(1).map(String::as_str);
+    while let Some(word) = words.next() {
+        match word {
+            "-X" | "-W" => drop(words.next()),
+            "-c" => break,
+            _ if word.starts_with("-m") && word.len() > 2 => return MODULES.contains(&&word[2..]),
+            _ if word.starts_with('-') => {}
+            _ => return MODULES.contains(&word) || word.rsplit('/').next() == Some("torchrun"),
+        }
+    }
+    false
+}
+
 /// Whether a program of this name does nothing but run others and wait for them.
 pub fn is_wrapper(name: &str) -> bool {
     ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "time", "timeout", "flock", "rankle"].contains(&name)
@@ -141,6 +162,27 @@ mod tests {
         assert_eq!(rank("SLURM_PROCID=0 SLURM_JOB_ID=41"), None);
         assert_eq!(rank("SLURM_PROCID=0 SLURM_STEP_ID=4294967290"), None);
         assert_eq!(rank("RANK=3"), None);
+    }
+
+    #[test]
+    fn a_restart_on_one_node_is_another_launch() {
+        let launch = |nodes: u32, restarts: u32| {
+            let variables = format!(
+                "RANK=0 LOCAL_RANK=0 WORLD_SIZE=2 GROUP_WORLD_SIZE={nodes} TORCHELASTIC_RESTART_COUNT={restarts}"
+            );
+            mark(&Environment::new(variables.replace(' ', "\0").as_bytes())).unwrap().launch
+        };
+        assert_ne!(launch(1, 0), launch(1, 1));
+        assert_eq!(launch(2, 0), launch(2, 1));
+    }
+
+    #[test]
+    fn torchrun_is_known_by_its_module_or_its_script() {
+        let launches = |line: &str| is_python_launcher(&Vec::from_iter(line.split(' ').map(str::to_owned)));
+        assert!(
+            launches("python -u -X dev -m torch.distributed.run a.py") && launches("python /e/torchrun a.py")
+        );
+        assert!(!launches("python -u a.py --launcher torchrun") && !launches("python -m a torchrun"));
     }
 
     #[test]

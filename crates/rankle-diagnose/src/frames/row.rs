@@ -29,6 +29,7 @@ const LAYERS: &[(Layer, &[&str])] = &[
     (Layer::System, &["system"]),
     (Layer::Probe, &["probe"]),
     (Layer::Pool, &["pool"]),
+    (Layer::Support, &["support"]),
     (Layer::Program, &["program"]),
 ];
 
@@ -119,6 +120,8 @@ impl Field {
 
     fn matches(self, pattern: &str, frame: &Frame) -> bool {
         match self {
+            // Its module is the interpreter, which says nothing of whose code it is.
+            Field::Module if frame.python => false,
             Field::Module if pattern.contains('/') => glob(pattern, &frame.module),
             Field::Module => glob(pattern, frame.module_name()),
             Field::Function => (frame.function.as_deref())

@@ -7,6 +7,7 @@ mod library;
 mod mismatch;
 mod outlier;
 mod outside;
+mod python;
 mod runtime;
 mod threads;
 
@@ -87,8 +88,19 @@ fn may_be_healthy(job: &Job, graph: &Graph) -> Option<String> {
         return Some(why);
     }
 
-    let leads = || live.iter().filter_map(|view| view.lead());
+    let has_waited =
+        |at: usize| job.ranks[at].state.parked.is_some_and(|parked| 2.0 * parked >= job.case.quiet);
+    if job.case.heartbeats && !job.with_status(Status::Waiting).any(has_waited) {
+        return Some("output goes on, and no rank has long been in a collective".to_owned());
+    }
+
+    let leads = || live.iter().filter_map(|view| view.doer());
     let slow_by_nature = is_starting(job)
+        || live.iter().any(|view| view.prepares())
+        || live
+            .iter()
+            .filter_map(|view| view.awaited_worker())
+            .any(|worker| worker.main.doing == Doing::Sleeping)
         || leads().any(|lead| lead.in_file_io())
         || job.with_status(Status::Waiting).any(|at| library::awaits_storage(job, graph, at))
         || (job.is_probed() || job.ranks.len() > 1)
@@ -125,7 +137,8 @@ fn suspect(job: &Job, graph: &Graph) -> Vec<Finding> {
     };
     let waiting = || job.with_status(Status::Waiting);
     let may_move = 2 * waiting().filter(|&at| restless(at)).count() > waiting().count()
-        || job.snapshots.iter().any(|snapshot| snapshot.trickle);
+        || job.snapshots.iter().any(|snapshot| snapshot.trickle)
+        || job.case.main_thread_writes;
     let sure = overdue
         && !may_move
         && samples > 1

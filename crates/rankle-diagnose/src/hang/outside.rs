@@ -49,6 +49,9 @@ fn predicate(view: &RankView, ranks: &RankSet) -> String {
     if let Some(deadlock) = super::threads::deadlock(view).filter(|_| !view.is_halted()) {
         return format!("{is} blocked{function}, {obstacle}: {deadlock}");
     }
+    if let Some(wait) = super::python::predicate(view, ranks).filter(|_| !view.is_halted()) {
+        return wait;
+    }
     if let Some(call) = view.lead().and_then(|lead| lead.predicate(ranks.len() > 1)) {
         return format!("{call}{function}");
     }
@@ -94,13 +97,17 @@ fn finding(job: &Job, blamed: &[usize], certainty: Certainty) -> Finding {
         Doing::Within(_) => view.lead().and_then(|lead| lead.predicate(false)).unwrap_or_default(),
         Doing::Stopped => "is in state T".to_owned(),
         Doing::Traced => "is in a tracing stop".to_owned(),
+        _ if view.gil_holder().is_some() => "waits for the GIL".to_owned(),
         _ => view
             .lead()
             .and_then(|lead| lead.syscall)
             .map_or("is not running".to_owned(), |s| format!("is in the system call {}", s.name)),
     };
     draft.evidence("stacks", format!("{thread}rank {rank} {state}{}, {share}", view.at()));
-    advise(&mut draft, view);
+    let passed_on = !view.is_halted() && super::python::advise(&mut draft, view);
+    if !passed_on {
+        advise(&mut draft, view);
+    }
     if !job.is_probed() && job.ranks.len() > 1 && !super::runtime::is_used(job) {
         draft.evidence("stacks", super::outlier::NO_PROBE.to_owned());
     }
@@ -110,11 +117,15 @@ fn finding(job: &Job, blamed: &[usize], certainty: Certainty) -> Finding {
     let self_evident =
         doing(view) == Doing::Stopped || view.lead().is_some_and(|lead| lead.mutex_owner().is_some());
     let on_pipe = matches!(doing(view), Doing::Blocked(Some(s)) if matches!(s.target, Some(Target::File { regular: false, .. })));
-    if !asked && (view.computing || !(self_evident || on_pipe && waiting.is_some())) {
+    if !asked && (view.computing || passed_on || !(self_evident || on_pipe && waiting.is_some())) {
         draft.finding.spare =
             Some("this may be a long serial phase; give --stall-after or --progress to end such jobs");
     }
-    draft.finish()
+    let mut finding = draft.finish();
+    if passed_on {
+        super::python::point_at_doer(&mut finding, view);
+    }
+    finding
 }
 
 fn advise(draft: &mut Draft, view: &RankView) {

@@ -132,8 +132,7 @@ fn name_places(draft: &mut Draft, job: &Job, stranded: &[usize], shown: usize) {
     for (thread, ranks) in places.iter().take(SHOWN) {
         let ranks = job.set(ranks.iter().copied());
         let does = thread.predicate(ranks.len() > 1).unwrap_or_default();
-        let call = thread.within().and_then(|call| thread.stack.get(call.at));
-        let call = call.map_or(String::new(), |frame| format!(" ({})", frame.name()));
+        let call = thread.call().map_or(String::new(), |frame| format!(" ({})", frame.name()));
         draft
             .evidence("stacks", format!("{} {does}{call}{}, {}", ranks.named(), thread.at(), thread.share()));
     }

@@ -20,7 +20,7 @@ pub fn deadlock(view: &RankView) -> Option<String> {
     }
 }
 
-fn does(thread: &ThreadView) -> String {
+pub fn does(thread: &ThreadView) -> String {
     match &thread.doing {
         Doing::Running => "is running".to_owned(),
         Doing::Sleeping => "sleeps".to_owned(),

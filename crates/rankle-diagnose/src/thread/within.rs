@@ -45,8 +45,8 @@ pub fn read(stack: &[&Frame]) -> Option<Within> {
                 (found, inside) = (None, None);
                 continue;
             }
-            Layer::Program if inside == Some(&frame.module) => continue,
-            Layer::Program => {
+            Layer::Program | Layer::Support if inside == Some(&frame.module) => continue,
+            Layer::Program | Layer::Support => {
                 (found, inside) = (None, None);
                 continue;
             }

@@ -1,16 +1,19 @@
 //! The ranks that one launch has on this node, and how they are getting on.
 
+mod torch;
+
 use super::member::Member;
 use crate::procfs::{Family, Io, Process};
 use crate::session::{self, Policy};
 use rankle_diagnose::pace::{Interval, Pace};
-use rankle_diagnose::rhythm::{self, Rhythm};
-use rankle_model::{Phase, Rank, Seconds, Snapshot, State};
+use rankle_diagnose::rhythm::{self, Rhythm, Sign};
+use rankle_model::{Phase, Rank, RankState, Seconds, Snapshot, State};
 use rankle_record::Pulse;
 use rankle_stacks::{Capture, Plan, Sampler};
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 use std::time::Duration;
+use torch::Torch;
 
 /// The length of the intervals in which the pace is measured.
 const INTERVAL: Seconds = 0.5;
@@ -35,6 +38,9 @@ pub struct Step {
     /// The time since any progress other than small reads.
     since_work: Seconds,
     trickle: bool,
+    torch: Torch,
+    /// The time that has really passed since the last look, which `since_look` may overstate.
+    looked_ago: Seconds,
 }
 
 impl Step {
@@ -52,6 +58,8 @@ impl Step {
             knot: false,
             since_work: 0.0,
             trickle: false,
+            torch: Torch::default(),
+            looked_ago: 0.0,
         }
     }
 
@@ -60,6 +68,7 @@ impl Step {
         if self.members.get(&rank).is_none_or(|member| member.root != root && !member.is_alive()) {
             self.members.remove(&rank);
             self.rhythm.stir();
+            self.torch.lull.note(Sign::Bulk);
             // To learn soon whether it is a launcher.
             self.since_look = self.since_look.max(self.look_period() - INTERVAL);
         }
@@ -86,6 +95,8 @@ impl Step {
 
     pub fn tick(&mut self, seconds: Seconds) {
         self.rhythm.pass(seconds);
+        self.torch.lull.pass(seconds);
+        self.looked_ago += seconds;
         self.interval.seconds += seconds;
         let (mut completed, mut stirred, mut starting) = (0, false, false);
         self.interval.outside.resize(self.members.len(), (0, 0.0));
@@ -98,6 +109,7 @@ impl Step {
         }
         if completed > 0 || stirred {
             (self.since_work, self.trickle) = (0.0, false);
+            self.torch.lull.note(Sign::Bulk);
         }
         self.since_work += seconds;
         self.operations += completed;
@@ -136,6 +148,10 @@ impl Step {
         self.since_look = 0.0;
         let (family, alive, suspended) = (Family::now(), self.live().count(), self.is_suspended());
         let looks: Vec<Io> = self.members.values_mut().map(|member| member.look(&family)).collect();
+        let seconds = std::mem::take(&mut self.looked_ago);
+        for (member, &io) in self.members.values_mut().zip(&looks) {
+            self.torch.look(member, io, &family, seconds);
+        }
         let mut bytes = looks.iter().map(|io| io.bytes()).fold(0, u64::saturating_add);
         self.interval.bytes += bytes;
         // Small reads may be a slow input, but they may not hide for ever that other ranks wait.
@@ -170,22 +186,27 @@ impl Step {
             size: self.size(),
             operations: self.operations,
             quiet: self.rhythm.quiet(),
-            longest_gap: self.rhythm.longest_gap(),
+            longest_gap: self.rhythm.longest_gap().map(|gap| gap.max(self.torch.usual_wait())),
             knot: self.knot,
             all_blocked: self.live().all(|member| member.blocked_for >= SETTLED),
             suspended: self.is_suspended(),
             crawling: self.pace.is_crawling(),
+            torch: self.torch.is_used(),
+            parked: self.torch.lull.parked,
+            since_signs: self.torch.lull.since,
         }
     }
 
     /// What the probes and the last look say.
     pub fn snapshot(&self, round: u32) -> Snapshot {
         let size = self.size();
+        let describe =
+            |member| RankState { parked: self.torch.parked(member), ..Member::describe(member, size) };
         Snapshot {
             host: session::host(),
             round,
             quiet: self.rhythm.quiet(),
-            ranks: self.members.values().map(|member| member.describe(size)).collect(),
+            ranks: self.members.values().map(describe).collect(),
             crawl: self.pace.crawl(),
             trickle: self.trickle,
             frame_rows: rankle_diagnose::frames::users_rows().to_owned(),

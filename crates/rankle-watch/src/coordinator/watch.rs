@@ -5,7 +5,7 @@ use super::inquiry::{Backoff, Inquiry, Progress};
 use super::standing::{Counts, Standing};
 use crate::session::Session;
 use rankle_diagnose::Detail;
-use rankle_diagnose::rhythm::{self, Rhythm};
+use rankle_diagnose::rhythm::{self, Lull, Rhythm};
 use rankle_model::{
     Basis, Certainty, Examination, LastOutput, Rank, RankSet, Reason, Report, Seconds, Snapshot, span,
 };
@@ -135,11 +135,26 @@ impl Watch {
         2 * session.period() + Duration::from_secs(10)
     }
 
+    /// The pulses of the nodes that have been heard of lately.
+    fn fresh(&self, context: &Context) -> impl Iterator<Item = &Pulse> {
+        let patience = Watch::patience(context.session);
+        self.live().filter(move |node| node.local || node.heard.elapsed() < patience).map(|node| &node.pulse)
+    }
+
+    /// How long the step has had no I/O or MPI operation at all.
+    fn silence(&self, context: &Context) -> Option<Seconds> {
+        self.fresh(context).map(|pulse| pulse.quiet).reduce(f64::min)
+    }
+
+    fn lull(&self, context: &Context) -> Lull {
+        let several = self.fresh(context).filter(|pulse| pulse.size > 1);
+        let lulls = several.map(|pulse| Lull { parked: pulse.parked, since: pulse.since_signs });
+        lulls.reduce(Lull::join).unwrap_or_default()
+    }
+
     /// How long the step has made no progress; `None` when no node has been heard of lately.
     fn quiet(&self, context: &Context) -> Option<Seconds> {
-        let fresh =
-            self.live().filter(|node| node.local || node.heard.elapsed() < Watch::patience(context.session));
-        let quiet = fresh.map(|node| node.pulse.quiet).reduce(f64::min)?;
+        let quiet = self.silence(context)?.max(self.lull(context).quiet(self.threshold(context).0));
         let quiet = if context.session.pattern { context.matches.quiet() } else { quiet };
         Some(quiet.min(self.running_since.elapsed().as_secs_f64()))
     }
@@ -155,6 +170,9 @@ impl Watch {
     fn threshold(&self, context: &Context) -> (Seconds, Basis) {
         let (session, gap) = (context.session, self.longest_gap(context));
         let (mut threshold, basis) = rhythm::threshold(session.policy.stall_after, gap);
+        if basis != Basis::Explicit && self.live().any(|node| node.pulse.torch) {
+            threshold = threshold.min(rhythm::watchdog_limit(gap));
+        }
         if session.pattern && self.live().any(|node| !node.local) {
             threshold += 1.5 * session.period().as_secs_f64();
         }
@@ -262,6 +280,13 @@ impl Watch {
         let case = &mut examination.case;
         case.quiet = self.quiet(context).unwrap_or(0.0);
         case.size = self.nodes.values().map(|node| node.pulse.size).max().unwrap_or(0);
+        if let Reason::Stall { threshold, basis, pattern } = case.reason {
+            case.heartbeats =
+                !pattern && self.silence(context).is_some_and(|silence| silence < threshold.min(case.quiet));
+            case.main_thread_writes = case.heartbeats && self.lull(context).is_doubtful(case.quiet);
+            case.watchdog =
+                basis != Basis::Explicit && threshold < rhythm::threshold(None, self.longest_gap(context)).0;
+        }
         case.last_output = context.last_output.clone();
         case.slurm_job = std::env::var("SLURM_JOB_ID").ok();
         case.frame_rows = rankle_diagnose::frames::users_rows().to_owned();
