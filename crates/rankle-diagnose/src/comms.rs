@@ -1,11 +1,15 @@
 //! Puts each communicator together from what its members know of themselves.
 
 use crate::job::RankView;
+use crate::layers::is_file_io;
 use rankle_model::{Channel, Comm, CommId, Envelope, WORLD};
 use std::collections::HashMap;
 
 /// One group of a communicator: all of it, unless it is an intercommunicator.
 pub type GroupKey = (CommId, bool);
+
+/// A rank's position, and whether its lock is exclusive.
+type Holder = (usize, bool);
 
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
@@ -38,6 +42,8 @@ pub struct Comms<'a> {
     lossy: HashMap<GroupKey, bool>,
     /// How many receives a rank has posted with each envelope.
     posted: HashMap<(usize, Envelope), u32>,
+    /// By window and target, who has a lock and is not waiting for it.
+    holders: HashMap<(CommId, Option<u32>), Vec<Holder>>,
 }
 
 impl<'a> Comms<'a> {
@@ -52,6 +58,13 @@ impl<'a> Comms<'a> {
                 comms.views.insert((comm.id, at), member);
                 comms.by_rank.insert((member.group(), comm.rank), member);
                 *comms.lossy.entry(member.group()).or_default() |= comm.lossy || mpi.incomplete;
+                for &(target, exclusive) in &comm.locks {
+                    let mut calls = mpi.threads.iter().filter_map(|thread| thread.call.as_ref());
+                    let concerns = |other: Option<u32>| other.zip(target).is_none_or(|(a, b)| a == b);
+                    if !calls.any(|call| call.window == Some(comm.id) && concerns(call.target)) {
+                        comms.holders.entry((comm.id, target)).or_default().push((at, exclusive));
+                    }
+                }
                 for channel in &comm.channels {
                     comms.channels.insert((comm.id, at, channel.peer, channel.class), channel);
                     comms.inbound.entry((member.peers(), channel.peer)).or_default().push((member, channel));
@@ -104,10 +117,24 @@ impl<'a> Comms<'a> {
         self.posted.get(&(by.at, Envelope { comm: by.comm.id, peer, tag })).copied().unwrap_or(0)
     }
 
+    pub fn holders(&self, window: CommId, target: Option<u32>) -> &[Holder] {
+        self.holders.get(&(window, target)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn is_file(&self, comm: CommId) -> bool {
+        self.members(comm).next().is_some_and(|member| is_file_io(&member.comm.made_by))
+    }
+
+    pub fn is_window(&self, comm: CommId) -> bool {
+        self.members(comm).next().is_some_and(|member| member.comm.made_by.starts_with("MPI_Win_"))
+    }
+
     /// ` on a communicator from MPI_Comm_split`, or nothing for the world.
     pub fn on(&self, comm: CommId) -> String {
         match self.members(comm).next() {
             Some(member) if comm == WORLD || member.comm.made_by.starts_with("MPI_Init") => String::new(),
+            Some(_) if self.is_file(comm) => " on a file".to_owned(),
+            Some(_) if self.is_window(comm) => " on a window".to_owned(),
             Some(member) => format!(" on a communicator from {}", member.comm.made_by),
             None => String::new(),
         }

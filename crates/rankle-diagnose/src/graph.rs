@@ -3,10 +3,15 @@
 //! Nodes are the ranks, in the job's order, and then conditions. A collective or a wildcard is
 //! one condition that all its waiters share, so the graph grows no faster than the job.
 
+mod windows;
+
+pub use windows::UNLOCK;
+
 use crate::comms::GroupKey;
 use crate::job::{Job, Status};
 use crate::layers::needs_everyone;
 use crate::matching::{self, Match};
+use crate::thread::ThreadView;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rankle_model::{Call, CommId, Op};
 use std::collections::HashMap;
@@ -34,6 +39,8 @@ struct Node {
 enum Condition {
     Collective(CommId, u32),
     AnyOf(GroupKey),
+    /// Those who hold a lock that bars one on this window and target, which is exclusive or not.
+    Holders(CommId, Option<u32>, bool),
     /// Every rank that is outside MPI: all that can be said when the partner is unknown.
     Outsiders,
     /// The ranks of which nothing was seen.
@@ -109,6 +116,18 @@ impl<'a> Graph<'a> {
 
     /// The node for one thread's call.
     fn wait(&mut self, job: &Job<'a>, at: usize, tid: u32, call: &'a Call) -> usize {
+        if let Some(node) = self.window_wait(job, at, tid, call) {
+            return node;
+        }
+        // Libraries let a rank do its part of collective I/O alone, and that may be slow. So one
+        // that is seen at it waits for no rank, and of the others nothing can be proven.
+        let on_file =
+            call.ops.iter().any(|op| matches!(op, Op::Collective { comm, .. } if job.comms.is_file(*comm)));
+        if on_file && job.ranks[at].threads.iter().any(ThreadView::in_file_io) {
+            let on = self.add(Vec::new(), 0);
+            self.needs[at].push(Need { op: &Op::Opaque, tid, on, state: Match::Unknown, deed: None });
+            return on;
+        }
         let mut repeats = HashMap::new();
         for op in &call.ops {
             if let Op::Receive(envelope) = op {
@@ -141,7 +160,7 @@ impl<'a> Graph<'a> {
         let on = needs.iter().map(|need| need.on).collect();
         self.needs[at].extend(needs);
         // A poller is free to give up at any moment.
-        self.add(on, if call.polling { 0 } else { takes })
+        self.add(on, if call.polling || on_file { 0 } else { takes })
     }
 
     fn need(

@@ -48,8 +48,12 @@ impl Fake {
         let mpi = self.mpi(rank);
         mpi.receives
             .extend(ops.iter().filter_map(|op| if let Op::Receive(e) = op { Some(*e) } else { None }));
-        mpi.threads[0].call =
-            Some(Call { name: name.into(), any: name == "MPI_Waitany", polling: false, ops: ops.to_vec() });
+        mpi.threads[0].call = Some(Call {
+            name: name.into(),
+            any: name == "MPI_Waitany",
+            ops: ops.to_vec(),
+            ..Call::default()
+        });
         self.0[rank as usize].processes[0].threads[0] = thread(1, IN_MPI);
         self
     }
@@ -203,4 +207,57 @@ fn a_long_ring_and_a_wide_collective_are_diagnosed() {
     (0..SIZE).for_each(|rank| _ = job.waits(rank, "MPI_Recv", &[receive((rank + 1) % SIZE, 0)]));
     assert_eq!(job.verdict(), blames("0-19999", Proven));
     assert_eq!(Fake::new(SIZE).enter(1..SIZE, "MPI_Barrier").verdict(), blames("0", Likely));
+}
+
+impl Fake {
+    /// Gives every rank a window or a file, whose id is 1.
+    fn make(&mut self, made_by: &str) -> &mut Self {
+        let size = self.0.len() as u32;
+        for rank in 0..size {
+            self.mpi(rank).comms.push(Comm { id: 1, rank, size, made_by: made_by.into(), ..Comm::default() });
+        }
+        self
+    }
+
+    /// A rank waits in `name` for the last of its exclusive locks.
+    fn locks(&mut self, rank: u32, name: &str, targets: &[u32]) -> &mut Self {
+        let mpi = self.waits(rank, name, &[Op::Opaque]).mpi(rank);
+        mpi.comms[1].locks = targets.iter().map(|&target| (Some(target), true)).collect();
+        let call = mpi.threads[0].call.as_mut().unwrap();
+        (call.window, call.target) = (Some(1), targets.last().copied());
+        self
+    }
+
+    fn enter_on_file(&mut self, rank: u32, name: &str) -> &mut Self {
+        let file = &mut self.mpi(rank).comms[1];
+        (file.entered, file.history) = (1, vec![Collective { name: name.into(), root: None }]);
+        self.waits(rank, name, &[Op::Collective { comm: 1, number: 1, name: name.into() }])
+    }
+}
+
+#[test]
+fn locks_in_opposite_orders_are_likely_a_deadlock() {
+    let mut job = Fake::new(3);
+    job.make("MPI_Win_create").locks(0, "MPI_Win_lock", &[0, 1]).locks(1, "MPI_Win_unlock", &[1, 0]);
+    assert_eq!(job.enter([2], "MPI_Barrier").verdict(), blames("0-1", Likely));
+    assert_eq!(job.report(Reason::Deadlock, 3).findings, []);
+}
+
+#[test]
+fn of_the_ranks_that_compute_only_a_locks_holder_is_blamed() {
+    let mut job = Fake::new(4);
+    job.make("MPI_Win_create").locks(0, "MPI_Win_lock", &[3]).locks(1, "MPI_Win_lock", &[3]);
+    job.mpi(2).comms[1].locks = vec![(None, false)];
+    assert_eq!(job.verdict(), blames("2", Likely));
+}
+
+#[test]
+fn collective_writes_that_all_have_entered_get_time_and_prove_nothing() {
+    let mut job = Fake::new(2);
+    job.make("MPI_File_open")
+        .enter_on_file(0, "MPI_File_write_all")
+        .enter_on_file(1, "MPI_File_write_at_all");
+    assert_eq!(job.verdict(), None);
+    job.enter_on_file(1, "MPI_File_sync");
+    assert_eq!(job.report(Reason::Deadlock, 2).findings, []);
 }

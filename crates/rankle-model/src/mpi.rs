@@ -42,6 +42,11 @@ pub struct Call {
     /// Any one of `ops` ends the wait; otherwise it takes them all.
     pub any: bool,
     pub ops: Vec<Op>,
+    /// The window, if this is a step of an epoch that may wait for other ranks. Its one operation
+    /// is then [`Op::Opaque`].
+    pub window: Option<CommId>,
+    /// The one rank of that window whose lock it concerns.
+    pub target: Option<u32>,
 }
 
 /// `None` is a wildcard.
@@ -68,7 +73,7 @@ pub enum Op {
     Opaque,
 }
 
-/// A communicator as one member sees it.
+/// A communicator as one member sees it; or a window or a file, which have collectives of their own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Comm {
@@ -81,13 +86,21 @@ pub struct Comm {
     pub side: bool,
     /// `MPI_Comm_split`.
     pub made_by: String,
-    /// Some messages are missing from `channels`.
+    /// Some messages are missing from `channels`, or some of `epochs`.
     pub lossy: bool,
     /// Collectives begun.
     pub entered: u32,
     /// The latest of them, oldest first.
     pub history: Vec<Collective>,
     pub channels: Vec<Channel>,
+    /// The locks on a window that it has asked for and not released: the target, which is `None`
+    /// for all, and whether the lock is exclusive.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locks: Vec<(Option<u32>, bool)>,
+    /// For each peer on a window, by its rank in the world, how often this member has begun
+    /// `MPI_Win_post`, `MPI_Win_start` and `MPI_Win_complete`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub epochs: Vec<(u32, [u32; 3])>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

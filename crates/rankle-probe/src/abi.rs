@@ -13,6 +13,7 @@ pub struct Abi {
     pub comm_self: usize,
     pub comm_null: usize,
     pub request_null: usize,
+    pub group_null: usize,
     /// The handle of every request that is complete at once, and the bits in which it may vary.
     request_done: (usize, usize),
     pub any_source: i32,
@@ -23,6 +24,7 @@ pub struct Abi {
     /// Where a status has its source. The tag follows.
     pub status_source: usize,
     pub thread_multiple: i32,
+    pub lock_exclusive: i32,
 }
 
 const MPICH: Abi = Abi {
@@ -32,6 +34,7 @@ const MPICH: Abi = Abi {
     comm_self: 0x4400_0001,
     comm_null: 0x0400_0000,
     request_null: 0x2c00_0000,
+    group_null: 0x0800_0000,
     request_done: (0x6c00_0000, 0xff),
     any_source: -2,
     any_tag: -1,
@@ -40,6 +43,7 @@ const MPICH: Abi = Abi {
     status_size: 20,
     status_source: 8,
     thread_multiple: 3,
+    lock_exclusive: 234,
 };
 
 const STANDARD: Abi = Abi {
@@ -49,6 +53,7 @@ const STANDARD: Abi = Abi {
     comm_self: 0x102,
     comm_null: 0x100,
     request_null: 0x180,
+    group_null: 0x108,
     request_done: (0, 0),
     any_source: -1,
     any_tag: -2,
@@ -57,6 +62,7 @@ const STANDARD: Abi = Abi {
     status_size: 32,
     status_source: 0,
     thread_multiple: 4096,
+    lock_exclusive: 301,
 };
 
 /// Room for a status of any of the three.
@@ -72,6 +78,7 @@ fn open_mpi() -> Option<Abi> {
         comm_self: handle("ompi_mpi_comm_self")?,
         comm_null: handle("ompi_mpi_comm_null")?,
         request_null: handle("ompi_request_null")?,
+        group_null: handle("ompi_mpi_group_null").unwrap_or(0),
         request_done: (handle("ompi_request_empty").unwrap_or(0), 0),
         any_source: -1,
         any_tag: -1,
@@ -80,6 +87,7 @@ fn open_mpi() -> Option<Abi> {
         status_size: 24,
         status_source: 0,
         thread_multiple: 3,
+        lock_exclusive: 1,
     })
 }
 
@@ -159,6 +167,7 @@ library! {
     comm_group "PMPI_Comm_group";
     comm_remote_group "PMPI_Comm_remote_group";
     group_translate_ranks "PMPI_Group_translate_ranks";
+    group_size "PMPI_Group_size";
     group_free "PMPI_Group_free";
     query_thread "PMPI_Query_thread";
     test_cancelled "PMPI_Test_cancelled";
@@ -217,6 +226,21 @@ impl Library {
     ) -> Option<u64> {
         let ranks = self.world_ranks(group_of, comm, size)?;
         Some(ranks.iter().fold(size as u64, |hash, &rank| mix(&[hash, rank as u64])))
+    }
+
+    /// The world ranks of a group that the program has passed, and how many there are, if they fit.
+    pub fn members_of<const MOST: usize>(&self, group: usize) -> Option<([i32; MOST], usize)> {
+        let count = Some(self.ask(self.group_size, group) as u32 as usize).filter(|&count| count <= MOST)?;
+        let (all, mut ranks): ([i32; MOST], _) = (core::array::from_fn(|i| i as i32), [0i32; MOST]);
+        let mut world = self.ask(self.comm_group, self.abi.world);
+        // SAFETY: both groups are live, and the arrays have at least `count` elements.
+        let failed = unsafe {
+            let (from, to) = (all.as_ptr() as usize, ranks.as_mut_ptr() as usize);
+            let failed = count > 0 && (self.group_translate_ranks)(group, count, from, world, to) != 0;
+            (self.group_free)(&raw mut world as usize, 0, 0, 0, 0);
+            failed
+        };
+        (!failed && ranks.iter().all(|&rank| rank >= 0)).then_some((ranks, count))
     }
 
     /// The world ranks of up to [`SPREAD`] of the first `size` members, padded with zeros.

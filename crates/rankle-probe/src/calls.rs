@@ -2,7 +2,7 @@
 
 use crate::abi::{Status, int_at};
 use crate::channels::is_wildcard;
-use crate::comms::Origin;
+use crate::comms::{Origin, forget_group};
 use crate::exports::Call;
 use crate::rank::{self, Rank};
 use core::mem::MaybeUninit;
@@ -10,15 +10,19 @@ use rankle_shm::{NO_ROOT, Op, RECENT, Recent, Shape, Thread, flag, kind, phase};
 
 #[inline(always)]
 pub fn record<const N: usize>(shape: Shape, call: Call<N>) -> i32 {
-    if shape == Shape::Init {
+    if matches!(shape, Shape::Init) {
         return rank::init(call);
     }
-    if shape == Shape::Abort {
+    if matches!(shape, Shape::Abort) {
         crate::death::aborts(call.int(1));
         return call.forward();
     }
     let Some(rank) = Rank::get() else { return call.forward() };
-    if shape == Shape::CommFree {
+    if matches!(shape, Shape::GroupFree) {
+        forget_group(rank.mpi.abi.handle_at(call.word(0), 0));
+        return call.forward();
+    }
+    if matches!(shape, Shape::CommFree) {
         // Even from inside another call, as attribute callbacks do, since the handle is reused.
         rank.comm_freed(rank.mpi.abi.handle_at(call.word(0), 0));
     }
@@ -177,11 +181,12 @@ impl<const PLAIN: bool> Recorder<'_, PLAIN> {
             Shape::Collective(comm, root) => self.block(collective(&call, comm, root), none, &mut call),
             Shape::Icollective(comm, root) => self.post(collective(&call, comm, root), flag::ACTIVE, &call),
             Shape::Derive | Shape::Gather => {
-                let op = if shape == Shape::Derive { collective(&call, 0, NO_ROOT) } else { opaque };
+                let op = if matches!(shape, Shape::Derive) { collective(&call, 0, NO_ROOT) } else { opaque };
                 let (result, _) = self.block(op, none, &mut call);
                 if result == 0 {
                     let gathered = Origin::Gathered(rank.reference(call.word(0)));
-                    let origin = if shape == Shape::Derive { Origin::Collective(op) } else { gathered };
+                    let origin =
+                        if matches!(shape, Shape::Derive) { Origin::Collective(op) } else { gathered };
                     rank.comm_made(call.last(), origin, routine);
                 }
                 (result, true)
@@ -194,13 +199,19 @@ impl<const PLAIN: bool> Recorder<'_, PLAIN> {
                 }
                 (result, false)
             }
+            Shape::Make(..)
+            | Shape::On(..)
+            | Shape::FileRequest
+            | Shape::FileEnd
+            | Shape::Free(_)
+            | Shape::Window(_) => rank.on_object(thread, shape, call),
             Shape::Finalize => {
                 rank.shared.head.phase.set(phase::FINALIZING);
                 let outcome = self.block(none, none, &mut call);
                 rank.shared.head.phase.set(phase::FINALIZED);
                 outcome
             }
-            Shape::Init | Shape::Abort | Shape::CommFree | Shape::Opaque => {
+            Shape::Init | Shape::Abort | Shape::CommFree | Shape::GroupFree | Shape::Opaque => {
                 self.block(opaque, none, &mut call)
             }
         }

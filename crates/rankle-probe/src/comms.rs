@@ -4,6 +4,12 @@
 //! the collective that made it, and the world rank of its first member. Each rank
 //! notes only its own place in it; the diagnosis puts the translation to world ranks together.
 
+mod groups;
+mod objects;
+mod windows;
+
+pub use groups::forget_group;
+
 use crate::rank::Rank;
 use rankle_shm::{COMMS, Comm, HISTORY, Op, U32, U64, kind};
 
@@ -100,7 +106,11 @@ impl Rank {
     /// Counts a collective on its communicator.
     #[inline(always)]
     pub fn collective(&self, routine: u8, comm: usize, root: Option<i32>) -> Op {
-        let reference = self.reference(comm);
+        self.collective_on(routine, self.reference(comm), root)
+    }
+
+    #[inline(always)]
+    pub fn collective_on(&self, routine: u8, reference: u32, root: Option<i32>) -> Op {
         let Some(comm) = self.shared.comm(reference) else {
             return Op { kind: kind::OPAQUE, routine, ..Op::default() };
         };
@@ -137,7 +147,11 @@ impl Rank {
     /// Like [`Rank::comm_made`], for a duplicate that may not be queried until it is complete.
     #[inline(never)]
     pub fn comm_promised(&self, output: usize, made_by: Op) {
-        let handle = self.mpi.abi.handle_at(output, 0);
+        self.add_twin(self.mpi.abi.handle_at(output, 0), made_by);
+    }
+
+    /// Follows something that has the group of the communicator on which it was made.
+    fn add_twin(&self, handle: usize, made_by: Op) {
         self.comm_freed(handle);
         let Some(parent) = self.shared.comm(made_by.comm) else { return };
         let view = View {
@@ -204,6 +218,7 @@ impl Rank {
         comm.made_by.set(routine as u32);
         comm.entered.set(0);
         comm.lossy.set(0);
+        comm.access.set(0);
         match HANDLES.entry(handle as u64) {
             Some(reference) => reference.set(comm.reference.get()),
             // Its calls cannot be seen, so it must not look like a member that never makes any.

@@ -4,7 +4,7 @@
 //! register. A library whose types are unknown therefore gets exactly what the program passed.
 
 use crate::elf::{self, Name};
-use rankle_shm::{Many, NO_ROOT, Shape, U64};
+use rankle_shm::{Epoch, Many, NO_ROOT, Object, Shape, U64};
 
 pub struct Export {
     pub name: Name,

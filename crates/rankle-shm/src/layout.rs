@@ -11,6 +11,10 @@ pub const OPS: usize = 32;
 pub const COMMS: usize = 2048;
 pub const REQUESTS: usize = 4096;
 pub const CHANNELS: usize = 4096;
+/// Locks that a rank holds or has asked for at one time.
+pub const LOCKS: usize = 256;
+/// Peers of `MPI_Win_post` and `MPI_Win_start`, over all windows.
+pub const PARTNERS: usize = 512;
 /// How many of a communicator's latest collectives are remembered.
 pub const HISTORY: usize = 32;
 /// How many of a thread's latest calls are remembered.
@@ -179,6 +183,9 @@ pub struct Tables {
     pub handles: [U64; REQUESTS],
     pub requests: [Request; REQUESTS],
     pub channels: [Channel; CHANNELS],
+    /// Each is a packed [`Lock`], or zero.
+    pub locks: [U64; LOCKS],
+    pub partners: [Partner; PARTNERS],
 }
 
 #[repr(C)]
@@ -226,6 +233,38 @@ impl Channel {
     }
 }
 
+/// A lock on a window that this rank has asked for and has not released.
+#[derive(Clone, Copy)]
+pub struct Lock {
+    /// A [`Comm::reference`].
+    pub window: u32,
+    /// A rank in the window's group, or [`ANY`] for all.
+    pub target: i32,
+    pub exclusive: bool,
+}
+
+impl Lock {
+    pub fn pack(self) -> u64 {
+        (self.window as u64) << 32 | ((self.target as u32) << 1 | self.exclusive as u32) as u64
+    }
+
+    pub fn unpack(word: u64) -> Lock {
+        Lock { window: (word >> 32) as u32, target: word as i32 >> 1, exclusive: word & 1 != 0 }
+    }
+}
+
+/// The epochs that this rank has opened on one window with one peer.
+#[repr(C)]
+pub struct Partner {
+    /// The [`Comm::reference`], and below it the peer's rank in the world; zero when unused.
+    pub key: U64,
+    pub posted: U32,
+    pub started: U32,
+    /// The window's [`Comm::access`] at the latest start. While they are equal, that epoch is open.
+    pub started_in: U32,
+}
+
+/// A communicator; or a window or a file, which have the group of the one that they were made on.
 #[repr(C)]
 pub struct Comm {
     /// The same in every member, though no message was exchanged to agree on it.
@@ -242,10 +281,12 @@ pub struct Comm {
     pub made_by: U32,
     /// It was the nth communicator to be freed; zero while it lives.
     pub freed: U32,
-    /// Some messages are missing from its channels.
+    /// Some messages are missing from its channels, or some of a window's epochs.
     pub lossy: U32,
     /// Collectives begun.
     pub entered: U32,
+    /// How often `MPI_Win_start` or `MPI_Win_complete` has been begun on a window.
+    pub access: U32,
     /// Collective n is at n modulo [`HISTORY`]: the routine, and above 8 bits the root plus one.
     pub history: [U32; HISTORY],
 }
@@ -258,6 +299,27 @@ impl Shared {
     }
 }
 
+/// What has its own sequence of collectives, besides a communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Object {
+    Window,
+    File,
+}
+
+/// A step of an epoch on a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Epoch {
+    Post,
+    Start,
+    Complete,
+    Wait,
+    Test,
+    /// These have a target, unless they are the forms for all targets, which have fewer arguments.
+    Lock,
+    Flush,
+    Unlock,
+}
+
 pub mod kind {
     /// Nothing to wait for, as with `MPI_PROC_NULL`.
     pub const NONE: u8 = 0;
@@ -268,6 +330,12 @@ pub mod kind {
     pub const COLLECTIVE: u8 = 4;
     /// Waits for something that the probe does not follow.
     pub const OPAQUE: u8 = 5;
+    /// May wait for a window's lock on the peer, or on all.
+    pub const LOCK: u8 = 6;
+    /// May wait for the targets of an access epoch to post.
+    pub const POSTS: u8 = 7;
+    /// Waits for the origins of an exposure epoch to complete.
+    pub const COMPLETIONS: u8 = 8;
 }
 
 /// An operation that may have to wait for another rank.

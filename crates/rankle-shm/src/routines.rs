@@ -1,5 +1,7 @@
 //! The MPI routines that the probe wraps, and where each has its arguments.
 
+use crate::{Epoch, Object};
+
 /// What a routine does. Numbers are argument positions; a routine's request, status or new
 /// communicator is its last argument unless said otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +38,26 @@ pub enum Shape {
     /// Makes a communicator, but is not a collective on the whole of the first argument.
     Gather,
     CommFree,
+    /// A collective on the communicator at this position, which makes a window or a file.
+    Make(Object, u8),
+    /// A collective on a window or a file, which has its own sequence of them.
+    On(Object, u8),
+    /// The same on a file, the first argument, with a request.
+    FileRequest,
+    /// Ends the split collective that is the latest on that file.
+    FileEnd,
+    /// A collective that frees what the first argument points to.
+    Free(Object),
+    /// Synchronises with some members of a window, which is the last argument but in `MPI_Win_test`.
+    Window(Epoch),
+    GroupFree,
     /// Counts as progress when it returns; whom it waits for is not followed.
     Opaque,
 }
 
 impl Shape {
     pub const fn is_poll(self) -> bool {
-        matches!(self, Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus)
+        matches!(self, Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus | Shape::Window(Epoch::Test))
     }
 
     /// Whether such a routine may take only nanoseconds, so that its wrapper is worth more code.
@@ -122,15 +137,33 @@ macro_rules! with_routines {
             Comm_create_group 4 Gather; Intercomm_create 6 Gather;
             Comm_free 1 CommFree; Comm_disconnect 1 CommFree;
 
-            Win_create 6 Collective(4, NO_ROOT); Win_create_dynamic 3 Collective(1, NO_ROOT);
-            Win_allocate 6 Collective(3, NO_ROOT); Win_allocate_shared 6 Collective(3, NO_ROOT);
-            Win_fence 2 Opaque; Win_complete 1 Opaque; Win_wait 1 Opaque; Win_free 1 Opaque;
-            Win_unlock 2 Opaque; Win_unlock_all 1 Opaque; Win_flush 2 Opaque; Win_flush_all 1 Opaque;
-            Win_flush_local 2 Opaque; Win_flush_local_all 1 Opaque;
+            Win_create 6 Make(Object::Window, 4); Win_create_dynamic 3 Make(Object::Window, 1);
+            Win_allocate 6 Make(Object::Window, 3); Win_allocate_shared 6 Make(Object::Window, 3);
+            Win_fence 2 On(Object::Window, 1); Win_free 1 Free(Object::Window);
+            Win_post 3 Window(Epoch::Post); Win_start 3 Window(Epoch::Start);
+            Win_complete 1 Window(Epoch::Complete); Win_wait 1 Window(Epoch::Wait); Win_test 2 Window(Epoch::Test);
+            Win_lock 4 Window(Epoch::Lock); Win_lock_all 2 Window(Epoch::Lock);
+            Win_unlock 2 Window(Epoch::Unlock); Win_unlock_all 1 Window(Epoch::Unlock);
+            Win_flush 2 Window(Epoch::Flush); Win_flush_all 1 Window(Epoch::Flush);
+            Win_flush_local 2 Window(Epoch::Flush); Win_flush_local_all 1 Window(Epoch::Flush);
+            Group_free 1 GroupFree;
 
-            File_open 5 Collective(0, NO_ROOT); File_close 1 Opaque; File_sync 1 Opaque; File_set_view 6 Opaque;
-            File_read_all 5 Opaque; File_read_at_all 6 Opaque; File_read_ordered 5 Opaque;
-            File_write_all 5 Opaque; File_write_at_all 6 Opaque; File_write_ordered 5 Opaque;
+            File_open 5 Make(Object::File, 0); File_close 1 Free(Object::File);
+            File_sync 1 On(Object::File, 0); File_set_view 6 On(Object::File, 0);
+            File_set_size 2 On(Object::File, 0); File_preallocate 2 On(Object::File, 0);
+            File_set_info 2 On(Object::File, 0); File_set_atomicity 2 On(Object::File, 0);
+            File_seek_shared 3 On(Object::File, 0);
+            File_read_all 5 On(Object::File, 0); File_write_all 5 On(Object::File, 0);
+            File_read_at_all 6 On(Object::File, 0); File_write_at_all 6 On(Object::File, 0);
+            File_read_ordered 5 On(Object::File, 0); File_write_ordered 5 On(Object::File, 0);
+            File_iread_all 5 FileRequest; File_iwrite_all 5 FileRequest;
+            File_iread_at_all 6 FileRequest; File_iwrite_at_all 6 FileRequest;
+            File_read_all_begin 4 On(Object::File, 0); File_read_all_end 3 FileEnd;
+            File_write_all_begin 4 On(Object::File, 0); File_write_all_end 3 FileEnd;
+            File_read_at_all_begin 5 On(Object::File, 0); File_read_at_all_end 3 FileEnd;
+            File_write_at_all_begin 5 On(Object::File, 0); File_write_at_all_end 3 FileEnd;
+            File_read_ordered_begin 4 On(Object::File, 0); File_read_ordered_end 3 FileEnd;
+            File_write_ordered_begin 4 On(Object::File, 0); File_write_ordered_end 3 FileEnd;
         }
     };
 }

@@ -1,5 +1,7 @@
 //! Reads a rank's shared memory into the model.
 
+mod windows;
+
 use crate::procfs;
 use memmap2::{Mmap, MmapMut, MmapOptions};
 use rankle_model::{Call, Channel, Collective, Comm, Envelope, Mpi, MpiThread, Op, Phase};
@@ -163,6 +165,8 @@ fn convert(shared: &Shared, comms_used: usize) -> Mpi {
             entered,
             history: history.collect(),
             channels: channels.remove(&comm.reference.get()).unwrap_or_default(),
+            locks: windows::locks(shared, comm),
+            epochs: windows::epochs(shared, comm),
         }
     });
     Mpi {
@@ -190,6 +194,7 @@ fn call(shared: &Shared, thread: &shm::Thread, active: &[&shm::Request]) -> Opti
     };
     let own = |count: usize| Vec::from_iter(thread.ops.iter().take(count).map(|cell| cell.get()));
     let mut blocking = Vec::new();
+    let (window, target) = windows::awaited(shared, shape, thread.ops[0].get());
     let (polling, any, pending) = match shape {
         Shape::Test(_) | Shape::Iprobe(_) | Shape::GetStatus => {
             // A loop may poll several things in turn, and end when any of them is there.
@@ -197,7 +202,11 @@ fn call(shared: &Shared, thread: &shm::Thread, active: &[&shm::Request]) -> Opti
             pending.extend((thread.probed_at.get() == calls).then(|| thread.probe.get()));
             (true, shape != Shape::Test(Many::All), Some(pending).filter(|pending| !pending.is_empty())?)
         }
+        Shape::Window(_) if shape.is_poll() => (true, false, own(1)),
         _ if !inside => return None,
+        Shape::Make(..) | Shape::On(..) | Shape::FileRequest | Shape::FileEnd | Shape::Free(_) => {
+            (false, false, own(1))
+        }
         Shape::Wait(many) => {
             blocking = own(thread.moved.get() as usize);
             (false, matches!(many, Many::Any | Many::Some), [blocking.clone(), requests(&held)].concat())
@@ -214,5 +223,5 @@ fn call(shared: &Shared, thread: &shm::Thread, active: &[&shm::Request]) -> Opti
         _ => (false, false, vec![shm::Op { kind: kind::OPAQUE, ..shm::Op::default() }]),
     };
     let ops = pending.into_iter().filter_map(|pending| op(shared, pending)).collect();
-    Some((Call { name: name(thread.routine.get()), polling, any, ops }, blocking))
+    Some((Call { name: name(thread.routine.get()), polling, any, ops, window, target }, blocking))
 }

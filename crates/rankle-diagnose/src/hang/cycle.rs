@@ -1,6 +1,8 @@
 //! Ranks that wait for each other: a cycle of receives or sends, a lost send, or collectives
 //! on different communicators.
 
+mod windows;
+
 use crate::draft::{Draft, awaited, others_wait, wait_sentence};
 use crate::graph::{Graph, Need, Root};
 use crate::job::Job;
@@ -11,6 +13,8 @@ use std::collections::BTreeMap;
 
 /// Lines of evidence for the members of one cycle.
 const SHOWN: usize = 4;
+const SKIPPED: &str =
+    "every rank of a window or a file must make each collective call on it, even one that has no data";
 
 /// One finding for all the cycles that run through the same lines of code.
 pub fn findings(job: &Job, graph: &Graph, cycles: &[Root], certainty: Certainty) -> Vec<Finding> {
@@ -24,6 +28,9 @@ pub fn findings(job: &Job, graph: &Graph, cycles: &[Root], certainty: Certainty)
 
 fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Certainty) -> Finding {
     members.sort_unstable();
+    if let Some(finding) = windows::finding(job, graph, &members, certainty) {
+        return finding;
+    }
     let inside = |node: usize| members.binary_search(&node).is_ok();
     let is_message = |need: &&Need| matches!(need.op, Op::Send(_) | Op::Receive(_));
     let message_of =
@@ -181,15 +188,33 @@ fn collectives(job: &Job, graph: &Graph, members: &[usize], certainty: Certainty
     let blamed = if minority.is_empty() || 2 * minority.len() >= members.len() { members } else { &minority };
     let odd = minority.first().copied().unwrap_or(usual);
     let ranks = job.set(blamed.iter().copied());
-    let summary = format!(
-        "{} {} collectives on different communicators in another order than the rest, which is a deadlock",
-        ranks.named(),
-        ranks.verb("enters", "enter")
-    );
+    let on_object = |at: usize| {
+        graph.needs[at].iter().any(|need| {
+            matches!(need.op, Op::Collective { comm, .. } if job.comms.is_file(*comm) || job.comms.is_window(*comm))
+        })
+    };
+    let (here, there) = (job.ranks[odd].routine(), job.ranks[usual].routine());
+    let (summary, advice) = match (on_object(odd) || on_object(usual), blamed.len() < members.len()) {
+        (true, true) => (
+            format!("{} went on to {here} without entering {there}, where the others wait", ranks.named()),
+            SKIPPED,
+        ),
+        (true, false) => {
+            (format!("{} wait for each other, in {here} and in {there}", ranks.named()), SKIPPED)
+        }
+        (false, _) => (
+            format!(
+                "{} {} collectives on different communicators in another order than the rest, which is a deadlock",
+                ranks.named(),
+                ranks.verb("enters", "enter")
+            ),
+            "make every rank call the collectives of overlapping communicators in the same order",
+        ),
+    };
     let mut draft = Draft::new(job, certainty, blamed, summary).show(odd);
     for at in [odd, usual] {
         draft.evidence("probe", wait_sentence(job, graph, at, None));
     }
-    draft.next("make every rank call the collectives of overlapping communicators in the same order");
+    draft.next(advice);
     draft.finish()
 }

@@ -3,7 +3,8 @@
 use crate::comms::Member;
 use crate::draft::Draft;
 use crate::job::{Job, Status};
-use rankle_model::{Certainty, Collective, CommId, Finding, Op};
+use crate::thread::ThreadView;
+use rankle_model::{Certainty, Collective, CommId, Finding, Op, Reason};
 use std::collections::{BTreeMap, BTreeSet};
 
 struct Mismatch<'a> {
@@ -11,7 +12,7 @@ struct Mismatch<'a> {
     number: u32,
     /// The members that made each call, the largest party first.
     parties: Vec<(&'a Collective, Vec<usize>)>,
-    /// Some member is blocked in this collective or a later one, and does not merely poll.
+    /// Some member is blocked in this collective or a later one, and does not merely poll or wait on a file.
     blocked: bool,
 }
 
@@ -34,25 +35,37 @@ fn mismatches<'a>(job: &Job<'a>) -> Vec<Mismatch<'a>> {
     let is_active = |status| matches!(status, Status::Outside | Status::Communicating);
     let standstill =
         job.case.size as usize <= job.ranks.len() && !job.ranks.iter().any(|view| is_active(view.status));
+    let overdue = match job.case.reason {
+        Reason::Stall { threshold, .. } => job.case.quiet >= threshold,
+        reason => reason == Reason::Attach,
+    };
     let earliest = |(comm, waits): (CommId, BTreeSet<(u32, bool)>)| {
         let members = job.comms.members(comm);
+        // On a file, a mismatch that the library lets pass looks like this too while I/O is slow.
+        let file = job.comms.is_file(comm);
+        let storing = |member: Member| job.ranks[member.at].threads.iter().any(ThreadView::in_file_io);
+        if file && (!overdue || members.clone().any(storing)) {
+            return None;
+        }
         let remembered = members.clone().map(|member| member.comm.history.len()).max()? as u32;
         let (oldest, latest) = (waits.first()?.0, waits.last()?.0);
         let from = oldest.saturating_sub(remembered).max(1);
         (from..=latest.min(oldest.saturating_add(remembered))).find_map(|number| {
-            let mut parties: BTreeMap<&Collective, Vec<usize>> = BTreeMap::new();
+            let mut parties: BTreeMap<_, (&Collective, Vec<usize>)> = BTreeMap::new();
             for (member, call) in
                 members.clone().filter_map(|member| Some((member, call_number(member, number)?)))
             {
-                parties.entry(call).or_default().push(member.at);
+                // Where in the file a rank writes is its own affair.
+                let key = (call.name.replace("_at_all", "_all"), call.root);
+                parties.entry(key).or_insert((call, Vec::new())).1.push(member.at);
             }
-            let mut parties: Vec<_> = parties.into_iter().collect();
+            let mut parties: Vec<_> = parties.into_values().collect();
             parties.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
             // Libraries let some mismatches pass, and then a rank that is merely slow is the cause.
             let arrived = job.comms.is_whole((comm, false))
                 && members.clone().all(|member| member.comm.entered >= number);
             let stuck_in_it = arrived && waits.iter().any(|wait| wait.0 == number);
-            let blocked = waits.iter().any(|&(waited, blocking)| blocking && waited >= number);
+            let blocked = !file && waits.iter().any(|&(waited, blocking)| blocking && waited >= number);
             (parties.len() > 1 && (stuck_in_it || standstill)).then_some(Mismatch {
                 comm,
                 number,

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::expect::{RUN_AND_KILL, Report, assert_healthy, assert_mentions, diagnose, headlines};
+use crate::expect::{
+    RUN_AND_KILL, Report, assert_healthy, assert_mentions, diagnose, headlines, marked_line,
+};
 use crate::support::{Lab, Mpi, have, installed, source};
 
 on_mpis!([openmpi]: charm_with_a_lost_message, charm_with_a_loop, charm_at_work);
@@ -76,8 +78,7 @@ fn realm_with_a_lost_event(lab: &Lab, mpi: &Mpi) {
     let Some(job) = realm(lab, mpi, "lost -ll:cpu 2 -ll:force_kthreads") else { return };
     let (report, text) = diagnose_slow_starter(lab, &job);
     assert_mentions(report.blames("").summary(), &["every rank is idle in Realm"]);
-    let waiting =
-        format!("step  tasks.cpp:{} → Realm::Event::wait", crate::expect::marked_line(TASKS, "lost"));
+    let waiting = format!("step  tasks.cpp:{} → Realm::Event::wait", marked_line(TASKS, "lost"));
     assert!(text.lines().any(|line| line.contains(&waiting) && line.ends_with("2 threads")), "{text}");
     assert!(!text.contains("add -ll:force_kthreads"), "{text}");
 }
