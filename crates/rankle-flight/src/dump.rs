@@ -94,9 +94,10 @@ pub struct Dump {
 impl Dump {
     pub fn parse(bytes: &[u8]) -> Result<Dump, String> {
         let raw: Result<RawDump, String> = match bytes.first() {
-            Some(0x80) => {
-                serde_pickle::from_slice(bytes, Default::default()).map_err(|error| error.to_string())
-            }
+            Some(0x80) => match crate::pickle::read(bytes) {
+                Some(value) => serde_json::from_value(value).map_err(|error| error.to_string()),
+                None => Err("the pickle is cut short, or holds more than data".to_owned()),
+            },
             _ => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
         };
         let raw =

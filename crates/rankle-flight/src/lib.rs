@@ -5,6 +5,7 @@
 mod dump;
 mod files;
 mod groups;
+mod pickle;
 #[cfg(test)]
 mod tests;
 mod verdict;
