@@ -166,7 +166,9 @@ impl Step {
             (self.trickle, bytes) = (true, 0);
         }
         // An MPI job's rhythm is in its messages, and start-up reads files in any job.
-        if bytes > 0 && self.members.values().all(|member| member.phase() == Phase::Unknown) && !suspended {
+        // Heartbeats beside a parked rank have a rhythm too, but not the job's.
+        let regular = !suspended && self.torch.lull.parked == 0.0;
+        if bytes > 0 && self.members.values().all(|member| member.phase() == Phase::Unknown) && regular {
             self.rhythm.beat();
         } else if bytes > 0 || self.live().count() != alive || self.is_launcher() {
             self.rhythm.stir();

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 /// threshold. If it is then cancelled or runs out of time, there is a verdict all the same.
 const EARLY: Seconds = 10.0;
 
+#[allow(clippy::large_enum_variant, reason = "a few are made in a run")]
 pub enum Action {
     Order(Order),
     Record(Entry),
