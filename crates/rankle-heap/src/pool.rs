@@ -14,7 +14,7 @@ use crate::{origin, sys};
 const COUNTS: [usize; CLASSES] = [704, 256, 160, 112, 80, 64, 32, 16, 4];
 const USUAL_MAP_COUNT: usize = 65_530;
 /// The pages of a larger body go back to the kernel when its block is freed.
-const LARGEST_KEPT: usize = 64 << 10;
+pub const LARGEST_KEPT: usize = 64 << 10;
 /// How much padding is filled and checked before a block.
 const LEAD: usize = 32;
 const PADDING: u8 = 0xa5;

@@ -14,8 +14,9 @@ const WAYS: usize = 4;
 const FIRST_FEW: usize = 8;
 /// The most that one step is charged, in nanoseconds: the rest was spent waiting for a core.
 const LONGEST_STEP: usize = 100_000;
-/// What it costs to touch a page afresh, which the allocator behind might have kept.
-const PAGE_FAULT: usize = 1000;
+/// What it costs to touch a page afresh, which the allocator behind might have kept. A virtual machine
+/// can take many times longer than a real one, so it is measured.
+static PAGE_FAULT: Word = Word::zero();
 
 /// A call site, told by its return address, the depth of its stack and the magnitude of its size.
 /// The last two tell the callers of a wrapper apart, and give each thread its own cache line.
@@ -113,7 +114,19 @@ fn consider(key: usize, size: usize, alignment: usize, pc: usize, sp: usize, fp:
         }
     }
     budget.charge(now, sys::now().saturating_sub(now).min(LONGEST_STEP));
-    block
+    block.inspect(|&block| time_page_faults(block, size))
+}
+
+/// Touches a few pages of a new block that is large enough to have only fresh ones.
+fn time_page_faults(block: usize, size: usize) {
+    const PAGES: usize = 16;
+    if size > pool::LARGEST_KEPT {
+        let began = sys::now();
+        // SAFETY: the bytes are in the block, which is all zeros and not yet the program's.
+        (0..PAGES).for_each(|page| unsafe { ((block + page * 4096) as *mut u8).write_volatile(0) });
+        let cost = (sys::now().saturating_sub(began) / PAGES).clamp(1000, 20_000);
+        PAGE_FAULT.set(cost.max(PAGE_FAULT.get() * 7 / 8));
+    }
 }
 
 /// Takes the entry that has been idle for longest.
@@ -135,7 +148,7 @@ pub fn release(block: usize, caller: Caller) {
     let freed = pool::free(block, caller, now);
     let site = find(freed.site);
     site.inspect(|site| site.live.set(site.live.get().saturating_sub(1)));
-    let cost = sys::now().saturating_sub(now).min(LONGEST_STEP) + freed.pages_returned * PAGE_FAULT;
+    let cost = sys::now().saturating_sub(now).min(LONGEST_STEP) + freed.pages_returned * PAGE_FAULT.get();
     site.map_or(&budget::LIBRARIES, Site::budget).charge(now, cost);
 }
 
