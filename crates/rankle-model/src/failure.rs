@@ -39,6 +39,8 @@ pub struct Failure {
     pub stderr: Vec<String>,
     /// When it wrote the last of them.
     pub spoke_at: Option<Seconds>,
+    /// How many of them it has got over: it went on communicating after those.
+    pub stale: usize,
     /// The last MPI calls of the thread that failed, or else of the busiest; oldest first.
     pub calls: Vec<PastCall>,
     /// Its resident memory at the last look, in bytes.
@@ -50,6 +52,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The lines of stderr that it has not got over.
+    pub fn last_words(&self) -> &[String] {
+        self.stderr.get(self.stale..).unwrap_or_default()
+    }
+
     /// Whether only what happens next can tell that it is a failure.
     pub fn may_be_survived(&self) -> bool {
         matches!(self.cause, Cause::Signal(Signal { handled: true, .. }) | Cause::Traceback)

@@ -17,6 +17,8 @@ static RANK_PID: U32 = U32::zero();
 static LAUNCHER: U32 = U32::zero();
 /// This process has said that it ends.
 static ENDING: U32 = U32::zero();
+/// This process has had a signal captured.
+static SIGNALLED: U32 = U32::zero();
 static WAITED: U64 = U64::zero();
 static LAST_NOTICE: U64 = U64::zero();
 
@@ -49,6 +51,9 @@ pub fn tell(mut notice: Notice) {
     // SAFETY: gettid takes no argument.
     notice.tid = unsafe { sys::syscall(sys::GETTID) } as u32;
     (notice.parent, notice.at) = (sys::getppid() as u32, sys::now(sys::CLOCK_REALTIME));
+    if notice.event == event::SIGNAL {
+        SIGNALLED.set(sys::getpid() as u32);
+    }
     let began = sys::now(sys::CLOCK_MONOTONIC);
     if began.saturating_sub(LAST_NOTICE.get()) > EPISODE {
         WAITED.set(0);
@@ -89,7 +94,8 @@ fn exits(code: c_int) {
     let phase = Rank::get().filter(|_| is_rank).map(|rank| rank.shared.head.phase.get());
     let early = phase.map_or(is_rank && code != 0, |phase| phase != phase::FINALIZED);
     if early || code != 0 {
-        ends(event::EXIT, code, early);
+        // Only the stack tells an exit from a signal's handler from one long after it.
+        ends(event::EXIT, code, early || SIGNALLED.get() == sys::getpid() as u32);
     }
 }
 

@@ -35,7 +35,9 @@ static CONSTRUCTOR: extern "C" fn() = {
         let linked = conceal::unbacked_exports();
         let watched = agent::remember_socket();
         // A sanitizer has its own ways with signals, stacks and exits, and its own report.
-        let faults = watched && next::Next::new("__sanitizer_set_report_path").address() == 0;
+        let sanitizers =
+            ["__asan_init", "__hwasan_init", "__tsan_init", "__msan_init", "__lsan_do_leak_check"];
+        let faults = watched && sanitizers.into_iter().all(|name| next::Next::new(name).address() == 0);
         signals::watch(faults);
         stderr::follow();
         death::watch(linked);

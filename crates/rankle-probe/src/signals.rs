@@ -78,9 +78,18 @@ pub fn watch(faults: bool) {
     SIGNALS.into_iter().filter(|&signal| faults && signal != SIGTERM).for_each(want);
 }
 
-/// For a rank: the launcher's teardown is the last chance of its stack.
+/// For a rank: the launcher's teardown is the last chance of its stack. A handler for it may be
+/// about to write a checkpoint, and is left alone.
 pub fn watch_teardown() {
     want(SIGTERM);
+}
+
+/// From now on, stands in front of no handler.
+pub fn leave_handlers_alone() {
+    for (index, signal) in SIGNALS.into_iter().enumerate().filter(|_| is_owner()) {
+        locked(index, |slot| slot.delivered = true);
+        around(signal, 0, || ());
+    }
 }
 
 fn want(signal: c_int) {
@@ -156,7 +165,7 @@ fn around<T>(signal: c_int, new: usize, call: impl FnOnce() -> T) -> T {
             (slot.survivable, slot.delivered) = (!fatal, slot.delivered || recovers);
         }
         slot.action = action;
-        if action.handler == DEFAULT || action.handler != IGNORE && !slot.delivered {
+        if action.handler == DEFAULT || action.handler != IGNORE && !slot.delivered && signal != SIGTERM {
             let restart =
                 if action.handler == DEFAULT { sys::SA_RESTART } else { action.flags & sys::SA_RESTART };
             let flags = sys::SA_SIGINFO | sys::SA_ONSTACK | restart;
@@ -168,7 +177,7 @@ fn around<T>(signal: c_int, new: usize, call: impl FnOnce() -> T) -> T {
     })
 }
 
-extern "C" fn handler(signal: c_int, info: *const Info, context: *const usize) {
+extern "C" fn handler(signal: c_int, info: *const Info, context: *mut usize) {
     let _errno = sys::KeepErrno::new();
     let Some(index) = index(signal) else { return };
     // SAFETY: the kernel passes both. A library that chains to this handler may pass null.
@@ -185,8 +194,7 @@ extern "C" fn handler(signal: c_int, info: *const Info, context: *const usize) {
         death::tell(Notice {
             event: event::SIGNAL,
             handled: (handled && slot.survivable) as u8,
-            // A handler may be about to write a checkpoint, with little time for it.
-            waits: !(handled && signal == SIGTERM) as u16,
+            waits: 1,
             number: signal,
             code,
             sender: if code <= 0 { detail as u32 } else { 0 },
@@ -204,8 +212,12 @@ extern "C" fn handler(signal: c_int, info: *const Info, context: *const usize) {
     let fault = matches!(signal, SIGSEGV | SIGBUS | SIGFPE | SIGILL) && code > 0 && !background;
     // With no address, the cause may be the kernel's own failure to deliver another signal.
     if !fault || code == sys::SI_KERNEL && !handled {
-        // SAFETY: the last argument is null or a whole siginfo.
+        // SAFETY: the context is the kernel's, and the last argument is a whole siginfo.
         unsafe {
+            // In `sigsuspend` and its kind, the mask that the return restores blocks the signal.
+            if !handled && !context.is_null() {
+                *context.add(sys::CONTEXT_MASK) &= !(1 << (signal - 1));
+            }
             let (pid, tid) = (sys::getpid() as isize, sys::syscall(sys::GETTID));
             let queue =
                 |info: *const Info| sys::syscall(sys::RT_TGSIGQUEUEINFO, pid, tid, signal as isize, info);

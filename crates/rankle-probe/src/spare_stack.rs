@@ -8,8 +8,13 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use rankle_shm::{U32, U64};
 
-/// Of address space. A program's handler that asks for such a stack, and has none, runs here too.
-const SIZE: usize = 256 << 10;
+/// Of address space. A program's handler that asks for such a stack, and has none, runs here too,
+/// and would have had its thread's.
+const ROOMY: usize = 8 << 20;
+/// The same under a limit on address space, of which all together may take this share.
+const TIGHT: (usize, u64) = (256 << 10, 1000);
+/// What the probe's handler needs of a stack, beside the kernel's frame.
+const HANDLER_NEEDS: usize = 3 << 10;
 /// Threads beyond this many at a time go without.
 const THREADS: usize = 512;
 
@@ -27,13 +32,22 @@ static POOL: [Place; THREADS] =
 /// The key whose destructor returns a thread's stack, plus one.
 static KEY: U32 = U32::zero();
 
+static SIZE: U64 = U64::zero();
+/// How much of the pool may be used.
+static PLACES: U32 = U32::zero();
+
+static SIGALTSTACK: Next = Next::new("sigaltstack");
 static PTHREAD_CREATE: Next = Next::new("pthread_create");
 
 type Start = extern "C" fn(usize) -> usize;
 
 /// For the calling thread, and all that start from now on.
 pub fn provide() {
-    let mut key = 0;
+    let (mut key, mut limits) = (0, [u64::MAX; 2]);
+    sys::getrlimit(sys::RLIMIT_AS, &mut limits);
+    let size = if limits[0] == u64::MAX { ROOMY } else { TIGHT.0 } as u64;
+    SIZE.set(size);
+    PLACES.set((limits[0] / TIGHT.1 / size).clamp(1, THREADS as u64) as u32);
     if sys::pthread_key_create(&mut key, give_back) == 0 {
         KEY.set(key + 1);
         take().inspect(|place| install(place));
@@ -41,23 +55,26 @@ pub fn provide() {
 }
 
 fn take() -> Option<&'static Place> {
-    POOL.iter().find(|place| place.taken.0.compare_exchange(0, 1, Acquire, Relaxed).is_ok())
+    POOL.iter()
+        .take(PLACES.get() as usize)
+        .find(|place| place.taken.0.compare_exchange(0, 1, Acquire, Relaxed).is_ok())
 }
 
 fn installed() -> Option<usize> {
     let mut old = SignalStack::NONE;
-    (sys::sigaltstack(None, Some(&mut old)) == 0 && old.flags != SignalStack::NONE.flags).then_some(old.start)
+    (sigaltstack(None, Some(&mut old)) == 0 && old.flags != SignalStack::NONE.flags).then_some(old.start)
 }
 
 fn install(place: &'static Place) {
     let _errno = sys::KeepErrno::new();
     sys::pthread_setspecific(KEY.get() - 1, place as *const Place as usize);
+    let size = SIZE.get() as usize;
     if place.stack.get() == 0 {
         let page = sys::getpagesize() as usize;
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         unsafe {
             let start =
-                sys::mmap(0, page + SIZE, sys::PROT_READ | sys::PROT_WRITE, sys::MAP_STACK_MEMORY, -1, 0);
+                sys::mmap(0, page + size, sys::PROT_READ | sys::PROT_WRITE, sys::MAP_STACK_MEMORY, -1, 0);
             if start == -1 {
                 return;
             }
@@ -66,10 +83,7 @@ fn install(place: &'static Place) {
         }
     }
     if installed().is_none() {
-        sys::sigaltstack(
-            Some(&SignalStack { start: place.stack.get() as usize, flags: 0, size: SIZE }),
-            None,
-        );
+        sigaltstack(Some(&SignalStack { start: place.stack.get() as usize, flags: 0, size }), None);
     }
 }
 
@@ -78,9 +92,7 @@ extern "C" fn give_back(place: usize) {
     // SAFETY: the key only ever holds the address of a place.
     let place = unsafe { &*(place as *const Place) };
     // A thread that exits from a handler is still on the stack, and the kernel refuses.
-    if installed() != Some(place.stack.get() as usize)
-        || sys::sigaltstack(Some(&SignalStack::NONE), None) == 0
-    {
+    if installed() != Some(place.stack.get() as usize) || sigaltstack(Some(&SignalStack::NONE), None) == 0 {
         place.taken.release();
     }
 }
@@ -113,4 +125,18 @@ extern "C" fn pthread_create(thread: usize, attributes: usize, start: Start, arg
         place.taken.release();
     }
     error
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn sigaltstack(new: Option<&SignalStack>, old: Option<&mut SignalStack>) -> c_int {
+    let errno = sys::KeepErrno::new();
+    // A kernel that does not state the size of its frame has none above this.
+    let needed = sys::getauxval(sys::AT_MINSIGSTKSZ).max(3584) + HANDLER_NEEDS;
+    if new.is_some_and(|stack| stack.flags & SignalStack::NONE.flags == 0 && stack.size < needed) {
+        crate::signals::leave_handlers_alone();
+    }
+    drop(errno);
+    type Function = extern "C" fn(Option<&SignalStack>, Option<&mut SignalStack>) -> c_int;
+    // SAFETY: that is its type.
+    unsafe { SIGALTSTACK.get::<Function>()(new, old) }
 }

@@ -4,12 +4,19 @@
 //! Nothing is redirected: bytes are copied once they have been written.
 
 use crate::next::Next;
+use crate::rank::Rank;
 use crate::{death, elf, sys};
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
-use rankle_shm::{TAIL, Tail, U8, U64};
+use rankle_shm::{MOVED_ON, TAIL, Tail, U8, U64};
 
-pub static RING: Tail = Tail { written: U64::zero(), at: U64::zero(), bytes: [const { U8::zero() }; TAIL] };
+pub static RING: Tail = Tail {
+    written: U64::zero(),
+    at: U64::zero(),
+    completed: U64::zero(),
+    stale: U64::zero(),
+    bytes: [const { U8::zero() }; TAIL],
+};
 
 static WRITE: Next = Next::new("write");
 static WRITEV: Next = Next::new("writev");
@@ -49,6 +56,13 @@ fn keep(bytes: *const u8, count: isize) {
         RING.bytes[(start + i) % TAIL].set(unsafe { *bytes.add(count - kept + i) });
     }
     RING.at.set(sys::now(sys::CLOCK_REALTIME));
+    if let Some(head) = Rank::get().map(|rank| &rank.shared.head) {
+        let threads = head.threads.iter().take(head.threads_used.get() as usize);
+        let completed: u64 = threads.map(|thread| thread.completed.get() as u64).sum();
+        if completed.abs_diff(RING.completed.0.swap(completed, Relaxed)) > MOVED_ON {
+            RING.stale.set(start as u64);
+        }
+    }
 }
 
 /// Adds what glibc has said before an abort, which it writes with a bare system call.

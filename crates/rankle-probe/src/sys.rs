@@ -19,7 +19,9 @@ pub const MAP_SHARED: c_int = 1;
 pub const MFD_CLOEXEC: c_long = 1;
 pub const PR_SET_PTRACER: c_int = 0x59616d61;
 pub const AT_EXECFN: usize = 31;
+pub const AT_MINSIGSTKSZ: usize = 51;
 pub const RLIMIT_FSIZE: c_int = 1;
+pub const RLIMIT_AS: c_int = 9;
 /// Private, anonymous, for a stack, and not reserved.
 pub const MAP_STACK_MEMORY: c_int = 0x24022;
 pub const EINTR: c_int = 4;
@@ -44,8 +46,9 @@ mod number {
     pub const GETTID: core::ffi::c_long = 186;
     pub const MEMFD_CREATE: core::ffi::c_long = 319;
     pub const RT_TGSIGQUEUEINFO: core::ffi::c_long = 297;
-    /// Where a `ucontext_t` has the stack pointer, in words.
+    /// Where a `ucontext_t` has the stack pointer and the signal mask, in words.
     pub const CONTEXT_SP: usize = 20;
+    pub const CONTEXT_MASK: usize = 37;
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -53,8 +56,9 @@ mod number {
     pub const GETTID: core::ffi::c_long = 178;
     pub const MEMFD_CREATE: core::ffi::c_long = 279;
     pub const RT_TGSIGQUEUEINFO: core::ffi::c_long = 240;
-    /// Where a `ucontext_t` has the stack pointer, in words.
+    /// Where a `ucontext_t` has the stack pointer and the signal mask, in words.
     pub const CONTEXT_SP: usize = 54;
+    pub const CONTEXT_MASK: usize = 5;
 }
 
 pub use number::*;
@@ -148,7 +152,7 @@ unsafe extern "C" {
     pub safe fn on_exit(hook: extern "C" fn(c_int, usize), argument: usize) -> c_int;
     pub safe fn __register_atfork(before: Hook, parent: Hook, child: Hook, library: usize) -> c_int;
     pub safe fn pthread_sigmask(how: c_int, new: &[u64; 16], old: Option<&mut [u64; 16]>) -> c_int;
-    pub safe fn sigaltstack(new: Option<&SignalStack>, old: Option<&mut SignalStack>) -> c_int;
+
     pub safe fn poll(source: &mut Poll, one: usize, milliseconds: c_int) -> c_int;
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     pub safe fn getauxval(kind: usize) -> usize;

@@ -11,7 +11,7 @@ mod notice;
 mod routines;
 
 pub use layout::*;
-pub use notice::{Notice, TAIL, Tail, event};
+pub use notice::{MOVED_ON, Notice, TAIL, Tail, event};
 pub use routines::{Many, NO_ROOT, ROUTINES, Routine, Shape};
 
 use core::ffi::CStr;

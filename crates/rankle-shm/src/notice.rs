@@ -5,6 +5,9 @@ use crate::{U8, U64};
 /// The bytes of stderr that a process remembers.
 pub const TAIL: usize = 8192;
 
+/// More MPI calls than a process makes on its way out, to free communicators and finalize.
+pub const MOVED_ON: u64 = 8;
+
 /// Values of [`Notice::event`]. None is a greeting, or the first byte of a JSON text.
 pub mod event {
     pub const SIGNAL: u8 = 1;
@@ -42,5 +45,9 @@ pub struct Tail {
     pub written: U64,
     /// When the last was written, in nanoseconds since 1970.
     pub at: U64,
+    /// How many MPI calls its threads had completed by then.
+    pub completed: U64,
+    /// How many of the bytes it had written before it last went on communicating.
+    pub stale: U64,
     pub bytes: [U8; TAIL],
 }

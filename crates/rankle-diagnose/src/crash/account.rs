@@ -1,10 +1,10 @@
 //! Words the finding for one launch's failures.
 
-use super::verdict::{Standing, bytes, own_frame};
+use super::verdict::{Standing, bytes, own_frame, spoken};
 use super::{Judged, Wreck, phase};
 use crate::draft::shell_word;
 use crate::layers::{Layer, layer};
-use rankle_model::{Cause, Evidence, Finding, Frame, PastCall, RankSet, span};
+use rankle_model::{Cause, Certainty, Evidence, Finding, Frame, PastCall, RankSet, span};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a screen has room for: lines of stderr, MPI calls, and kinds of later failure.
@@ -77,9 +77,10 @@ pub fn finding(wreck: &Wreck) -> Finding {
     if let Some(stack) = &casualty.stuck {
         add("stacks", format!("its handler has not returned: {}", handler_calls(stack)));
     }
-    let is_traceback = verdict.frames.iter().all(|frame| frame.python) && !verdict.frames.is_empty();
-    let lines = &failure.stderr[failure.stderr.len().saturating_sub(if is_traceback { 0 } else { LINES })..];
-    for line in lines.iter().map(|line| line.trim()).filter(|&line| line != verdict.detail.1) {
+
+    let lines: Vec<&str> =
+        spoken(&failure.stderr).take(if casualty.raised { 0 } else { LINES }).map(str::trim).collect();
+    for line in lines.into_iter().rev().filter(|&line| line != verdict.detail.1) {
         add("stderr", format!("its stderr: {line}"));
     }
     if !failure.calls.is_empty() {
@@ -87,6 +88,12 @@ pub fn finding(wreck: &Wreck) -> Finding {
     }
     if let (Cause::Vanished { .. }, Some(resident)) = (&failure.cause, failure.resident) {
         add("kernel", format!("it had {} resident at the last look", bytes(resident)));
+    }
+    if alone && verdict.certainty == Certainty::Possible {
+        add(
+            "kernel",
+            "it was only the first of several to die, so the launcher may have killed them all".to_owned(),
+        );
     }
     if let Some(core) = &failure.core {
         add("core", format!("from {core}"));

@@ -1,8 +1,9 @@
 //! The one failure that counts for each process. A dying process may tell of several: a signal,
 //! then its handler's abort, then an exit.
 
+use super::traceback::{self, Traceback};
 use crate::layers::{Layer, layer};
-use rankle_model::{Cause, Failure, Frame, Phase, RankSet, RankState, Scene, Seconds, State, Thread};
+use rankle_model::{Cause, Failure, Finding, Frame, Phase, RankState, Scene, Seconds, State, Thread};
 use std::collections::{BTreeMap, HashMap};
 
 /// A handled signal explains an end for this long, when there are no stacks to compare.
@@ -16,18 +17,34 @@ pub struct Casualty<'a> {
     pub stack: Vec<&'a Frame>,
     /// Where it has been seen to stay since, inside a signal handler.
     pub stuck: Option<Vec<&'a Frame>>,
+    /// It has an [exception](Casualty::exception).
+    pub raised: bool,
 }
 
-impl Casualty<'_> {
+impl<'a> Casualty<'a> {
     pub fn phase(&self) -> Phase {
         self.state.map_or(Phase::Unknown, |state| state.phase)
     }
 
+    /// The Python exception that it is ending of, as opposed to one that it has logged and got over.
+    pub fn exception(&self) -> Option<Traceback<'a>> {
+        let failure = self.failure;
+        let traceback = traceback::last(failure.last_words())?;
+        let since = failure.spoke_at.map_or(0.0, |at| failure.at - at);
+        let ends = match failure.cause {
+            Cause::Traceback => true,
+            _ if traceback.in_thread => false,
+            // The interpreter's own code, after a shutdown that may take long.
+            Cause::Exit { code: 1 } => since < 30.0,
+            Cause::Abort { code } => since < 2.0 && (code == 1 || !traceback.is_buried),
+            _ => false,
+        };
+        ends.then_some(traceback)
+    }
+
     /// An interpreter may take seconds from its traceback to its exit.
     pub fn when(&self) -> Seconds {
-        let raised = !matches!(self.failure.cause, Cause::Signal(_) | Cause::Vanished { .. })
-            && super::ends_in_traceback(&self.failure.stderr);
-        self.failure.spoke_at.filter(|_| raised).unwrap_or(self.failure.at)
+        self.failure.spoke_at.filter(|_| self.raised).unwrap_or(self.failure.at)
     }
 }
 
@@ -64,8 +81,8 @@ fn continues(earlier: &[&Frame], later: &[&Frame]) -> bool {
         && later.windows(inner.len()).any(|part| part.iter().zip(inner).all(|(a, b)| same(a, b)))
 }
 
-/// `hung` has the ranks that a hang was put down to, if the launch hung.
-pub fn gather<'a>(scenes: &[&'a Scene], hung: Option<&RankSet>) -> Vec<Casualty<'a>> {
+/// `hang` is the verdict on the launch, if it hung.
+pub fn gather<'a>(scenes: &[&'a Scene], hang: Option<&Finding>) -> Vec<Casualty<'a>> {
     let mut chains: BTreeMap<(u32, u32, Option<&str>), Vec<Casualty>> = BTreeMap::new();
     // Looks at processes that had outlived a signal.
     let mut later: HashMap<u32, Vec<(&Scene, &RankState)>> = HashMap::new();
@@ -86,7 +103,8 @@ pub fn gather<'a>(scenes: &[&'a Scene], hung: Option<&RankSet>) -> Vec<Casualty<
             let chain = chains.entry((failure.rank, failure.pid, failure.core.as_deref())).or_default();
             // Each is recorded at once, and again with its stack.
             let same = |known: &Casualty| (known.failure.at, known.failure.tid) == (failure.at, failure.tid);
-            let casualty = Casualty { failure, scene, state, stack, stuck: None };
+            let mut casualty = Casualty { failure, scene, state, stack, stuck: None, raised: false };
+            casualty.raised = casualty.exception().is_some();
             match chain.iter().position(same) {
                 Some(at) if chain[at].stack.is_empty() => chain[at] = casualty,
                 Some(_) => {}
@@ -96,7 +114,7 @@ pub fn gather<'a>(scenes: &[&'a Scene], hung: Option<&RankSet>) -> Vec<Casualty<
     }
     let pick = |mut chain: Vec<Casualty<'a>>| {
         chain.sort_by(|a, b| a.failure.at.total_cmp(&b.failure.at));
-        let hung = hung.map(|hung| hung.contains(chain[0].failure.rank));
+        let hung = hang.map(|hang| hang.ranks.contains(chain[0].failure.rank));
         for casualty in &mut chain {
             let looks = later.get(&casualty.failure.rank).into_iter().flatten();
             let mut looks = looks.filter(|look| look.0.at > casualty.failure.at);
@@ -106,10 +124,7 @@ pub fn gather<'a>(scenes: &[&'a Scene], hung: Option<&RankSet>) -> Vec<Casualty<
         let end = chain.iter().position(|casualty| !casualty.failure.may_be_survived());
         let counts = |casualty: &Casualty| match (&casualty.failure.cause, end.map(|end| &chain[end])) {
             _ if casualty.stuck.is_some() => true,
-            (Cause::Traceback, _) => {
-                hung.is_some_and(|blamed| blamed || casualty.phase() == Phase::Finalizing)
-                    && is_last_word(casualty)
-            }
+            (Cause::Traceback, _) => hang.is_some_and(|hang| is_behind(hang, casualty)),
             (_, Some(end)) if casualty.stack.is_empty() || end.stack.is_empty() => {
                 !end.failure.is_teardown() && end.failure.at - casualty.failure.at < SOON
             }
@@ -122,10 +137,17 @@ pub fn gather<'a>(scenes: &[&'a Scene], hung: Option<&RankSet>) -> Vec<Casualty<
     chains.into_values().filter_map(pick).collect()
 }
 
-/// Whether a traceback is more than one that the program printed long ago, and then went on.
-fn is_last_word(casualty: &Casualty) -> bool {
-    let since = casualty.scene.at - casualty.failure.at;
-    casualty.phase() == Phase::Finalizing || since < casualty.scene.snapshot.quiet + SOON
+/// Whether a traceback explains a hang: the rank is on its way out, or has lost a thread.
+fn is_behind(hang: &Finding, casualty: &Casualty) -> bool {
+    let Some(traceback) = casualty.exception() else { return false };
+    let began_the_stall = casualty.scene.at - casualty.failure.at < casualty.scene.snapshot.quiet + SOON;
+    // The program's own code is off the stack once the interpreter shuts down.
+    let leaving = hang.frame.as_ref().is_none_or(|frame| !frame.python || !traceback::is_users(frame));
+    casualty.phase() == Phase::Finalizing
+        || hang.ranks.contains(casualty.failure.rank)
+            && began_the_stall
+            && !traceback.is_buried
+            && (leaving || traceback.in_thread)
 }
 
 /// A program that lives with its faults is often seen in its handler too, but never asleep there.

@@ -1,7 +1,6 @@
 //! Verdicts on a process that ended by itself: an exit, an abort, an exception, or MPI's fatal error.
 
 use super::casualty::Casualty;
-use super::traceback;
 use super::verdict::{Standing, Verdict, said};
 use rankle_model::{Cause, Certainty, Kind, Phase};
 
@@ -19,21 +18,29 @@ pub const PEER_LOST: &[&str] = &[
     "process failure",
 ];
 
+/// What tells their Python exceptions from those of a program's own connections.
+const TRANSPORTS: &[&str] = &["gloo", "NCCL", "c10d", "torch/distributed", "torch.distributed", "mpi4py"];
+
 /// `code` is `None` for `MPI_Abort`.
 pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> Verdict {
     verdict.is_deliberate = true;
-    let just_raised = casualty.failure.spoke_at.is_none_or(|at| casualty.failure.at - at < 30.0);
-    if let Some(traceback) =
-        traceback::last(&casualty.failure.stderr).filter(|_| code != Some(0) && just_raised)
-    {
+    if let Some(traceback) = casualty.exception() {
+        verdict = if traceback.is_buried { verdict.likely() } else { verdict };
         let name = traceback.exception.split([':', ' ']).next().unwrap_or_default();
         (verdict.own, verdict.detail) = (traceback.own(), ("stderr", traceback.exception.to_owned()));
         verdict.frames = traceback.frames;
-        if PEER_LOST.iter().any(|words| traceback.exception.contains(words)) {
+        let mentions = |words: &[&str], text: &str| words.iter().any(|word| text.contains(word));
+        let innermost = verdict.frames.last().and_then(|frame| frame.file.as_deref()).unwrap_or("");
+        let of_transport = mentions(TRANSPORTS, traceback.exception) || mentions(TRANSPORTS, innermost);
+        if of_transport && casualty.scene.size > 1 && mentions(PEER_LOST, traceback.exception) {
             return of_lost_peer(verdict);
         }
         verdict.is_deliberate =
             ["KeyboardInterrupt", "SystemExit"].contains(&name) || name.ends_with("SignalException");
+        // torchrun only passes on what its workers did.
+        if name.ends_with("ChildFailedError") {
+            verdict.standing = Standing::Teardown;
+        }
         let kind = match name {
             "MemoryError" => Kind::HostOutOfMemory,
             "AssertionError" => Kind::Assertion,
@@ -50,7 +57,7 @@ pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> 
     }
     let advice = ["see what this line checks, and why that fails on this rank"];
     let Some(code) = code else {
-        return verdict.say(Kind::ApplicationAbort, "called MPI_Abort", &advice).quote(casualty, &[""]);
+        return verdict.say(Kind::ApplicationAbort, "called MPI_Abort", &advice).quote_last(casualty);
     };
     if casualty
         .stack
@@ -63,7 +70,7 @@ pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> 
             "failed a Fortran run-time check",
             &["check the indexes and shapes on this line"],
         );
-        return verdict.quote(casualty, &["Fortran runtime error"]);
+        return Verdict { is_deliberate: false, ..verdict.quote_last(casualty) };
     }
     let standing = match (casualty.phase(), code) {
         (Phase::Finalized, _) => Standing::Finished,
@@ -81,7 +88,7 @@ pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> 
     let verdict = verdict
         .say(Kind::ApplicationAbort, format!("exited{early} with code {code}"), advice)
         .standing(standing);
-    if code == 0 { verdict } else { verdict.quote(casualty, &[""]) }
+    if code == 0 { verdict } else { verdict.quote_last(casualty) }
 }
 
 pub fn of_lost_peer(verdict: Verdict) -> Verdict {
@@ -120,6 +127,7 @@ pub fn of_mpi_error(casualty: &Casualty, verdict: Verdict) -> Verdict {
         return of_lost_peer(verdict).quote(casualty, PEER_LOST);
     }
     let verdict = Verdict {
+        is_deliberate: false,
         detail: ("stacks", format!("the MPI library ended the job from inside {routine}")),
         ..verdict
     };

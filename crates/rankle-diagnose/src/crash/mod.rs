@@ -22,7 +22,7 @@ pub use traceback::ends_in_traceback;
 use crate::Detail;
 use casualty::Casualty;
 use rankle_model::{Cause, Certainty, Finding, Kind, Phase, RankSet, Report, Scene, Seconds};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use verdict::{Standing, Verdict};
 
 /// What follows a signal to the whole job within this time is its doing.
@@ -33,6 +33,7 @@ const DELIVERY: Seconds = 2.0;
 const SKEW: Seconds = 2.0;
 /// A child's failure explains its rank's exit for this long.
 const PASSED_ON: Seconds = 60.0;
+const AT_ONCE: Seconds = 0.9;
 /// The step of a command that has no launcher.
 const ALONE: u32 = 0;
 
@@ -114,12 +115,22 @@ fn wrecks<'a>(
     exit_code: Option<i32>,
 ) -> Vec<Wreck<'a>> {
     let hung = hang.map(|hang| hang.ranks.clone()).unwrap_or_default();
-    let casualties = casualty::gather(&scenes, hang.is_some().then_some(&hung));
+    let casualties = casualty::gather(&scenes, hang);
     let mut all: Vec<Judged> =
         casualties.into_iter().map(|casualty| Judged { verdict: verdict::of(&casualty), casualty }).collect();
     all.sort_by(|a, b| a.casualty.when().total_cmp(&b.casualty.when()));
     for judged in all.iter_mut().filter(|judged| was_asked_for(judged, signals)) {
         judged.verdict.standing = Standing::Teardown;
+    }
+    // A wrapper such as `timeout` exits with an error after it has ended its rank.
+    let mut ended = HashSet::new();
+    for Judged { casualty, verdict } in &mut all {
+        if verdict.standing == Standing::Teardown && !casualty.failure.child {
+            ended.insert((casualty.failure.rank, casualty.failure.retried));
+        } else if verdict.is_deliberate && ended.contains(&(casualty.failure.rank, casualty.failure.retried))
+        {
+            verdict.standing = Standing::Teardown;
+        }
     }
 
     let lived: Vec<bool> = (0..all.len()).map(|at| is_lived_with(&all, at, &hung, exit_code)).collect();
@@ -134,7 +145,11 @@ fn wrecks<'a>(
     [(survived, true), (fatal, false)]
         .into_iter()
         .filter_map(|(judged, survived)| {
-            Some(Wreck { scenes: scenes.clone(), judged: put_first_first(judged, &hung)?, survived })
+            Some(Wreck {
+                scenes: scenes.clone(),
+                judged: put_first_first(judged, &hung, exit_code)?,
+                survived,
+            })
         })
         .collect()
 }
@@ -151,7 +166,11 @@ fn was_asked_for(judged: &Judged, signals: &[(i32, Seconds)]) -> bool {
     };
     signals.iter().any(|&(signal, at)| {
         let early = if died_of == Some(signal) { DELIVERY } else { 0.0 };
-        (at - early..at + AFTERMATH).contains(&failure.at)
+        // Any other may ask for a checkpoint, after which a rank exits or goes on.
+        let ends = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGTERM"]
+            .contains(&verdict::signal_name(signal).as_str());
+        let follows = ends || died_of == Some(signal) || matches!(failure.cause, Cause::Exit { .. });
+        follows && (at - early..at + AFTERMATH).contains(&failure.at)
     })
 }
 
@@ -173,18 +192,30 @@ fn is_lived_with(all: &[Judged], at: usize, hung: &RankSet, exit_code: Option<i3
             !next.is_like(&all[at]) || next.casualty.when() - casualty.when() > SKEW
         }
         Some(next) => {
-            let passed_on = next.verdict.is_deliberate || next.verdict.kind == Kind::UncaughtException;
-            !(passed_on && next.casualty.when() - casualty.when() < PASSED_ON)
+            let status = |judged: &Judged| match &judged.casualty.failure.cause {
+                Cause::Signal(signal) => Some(128 + signal.number),
+                Cause::Exit { code } => Some(*code),
+                _ => None,
+            };
+            // A shell exits at once, or with the same status; a data loader takes some seconds to notice.
+            let gap = next.casualty.when() - failure.at;
+            let slow = next.casualty.raised || status(next) == status(&all[at]) && status(next) > Some(128);
+            !((next.verdict.is_deliberate || next.casualty.raised)
+                && gap < if slow { PASSED_ON } else { AT_ONCE })
         }
         None => {
-            !(hung.contains(failure.rank)
-                || casualty.scene.step == ALONE && exit_code.is_some_and(|code| code != 0))
+            let mut soon = all[at + 1..].iter().take_while(|later| later.casualty.when() - failure.at < 10.0);
+            !(hung.contains(failure.rank) || soon.any(|later| later.verdict.standing == Standing::Victim))
         }
     }
 }
 
 /// Moves the first failure to the front. `None` if there are only consequences of something unseen.
-fn put_first_first<'a>(mut judged: Vec<Judged<'a>>, hung: &RankSet) -> Option<Vec<Judged<'a>>> {
+fn put_first_first<'a>(
+    mut judged: Vec<Judged<'a>>,
+    hung: &RankSet,
+    exit_code: Option<i32>,
+) -> Option<Vec<Judged<'a>>> {
     let with = |standing: Standing| judged.iter().position(|judged| judged.verdict.standing == standing);
     let left = with(Standing::Left).filter(|&at| {
         let suffered = judged[at..].iter().any(|later| later.verdict.standing > Standing::Left);
@@ -196,7 +227,11 @@ fn put_first_first<'a>(mut judged: Vec<Judged<'a>>, hung: &RankSet) -> Option<Ve
         |at: usize| own.map_or(f64::MAX, |own| judged[own].casualty.when() - judged[at].casualty.when());
     // A launcher kills in answer to anything, so a kill counts only if nothing came before it.
     let killed = with(Standing::Killed).filter(|&at| {
-        judged[..at].iter().all(|earlier| earlier.verdict.standing == Standing::Victim) && lead(at) > SKEW
+        let noticed_sooner = |earlier: &Judged| {
+            earlier.verdict.standing == Standing::Victim
+                && judged[at].casualty.when() - earlier.casualty.when() < 0.12
+        };
+        judged[..at].iter().all(noticed_sooner) && lead(at) > SKEW
     });
     let left = left.filter(|&at| lead(at) > SKEW);
     let first = left.or(killed).or(own).or(with(Standing::Victim))?;
@@ -207,6 +242,10 @@ fn put_first_first<'a>(mut judged: Vec<Judged<'a>>, hung: &RankSet) -> Option<Ve
         other.verdict.standing == Standing::Killed && other.casualty.when() - first.casualty.when() < 0.2
     };
     if first.verdict.standing == Standing::Killed && rest.iter().any(crowded) {
+        // `timeout` has ended the launcher, or it has had SIGINT or SIGTERM.
+        if matches!(exit_code, Some(124 | 130 | 143)) {
+            return None;
+        }
         first.verdict.certainty = Certainty::Possible;
     }
     Some(judged)

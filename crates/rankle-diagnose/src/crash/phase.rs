@@ -26,9 +26,7 @@ pub fn of(casualty: &Casualty) -> Option<&'static str> {
         _ if routine.starts_with("MPI_Init") => "in MPI_Init",
         Phase::Loaded => "before MPI_Init",
         // Python finalizes on its way out, whenever the exception came.
-        Phase::Finalizing | Phase::Finalized if !super::ends_in_traceback(&casualty.failure.stderr) => {
-            "at shutdown"
-        }
+        Phase::Finalizing | Phase::Finalized if !casualty.raised => "at shutdown",
         _ if exiting || routine == "MPI_Finalize" => "at shutdown",
         _ if rhythm || repeats(casualty.failure) => "in the main loop",
         Phase::Unknown | Phase::Script => return None,

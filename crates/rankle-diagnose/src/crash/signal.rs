@@ -164,10 +164,11 @@ fn of_abort(casualty: &Casualty, inner: &[&Frame], verdict: Verdict) -> Verdict 
             ["a buffer of this function is overrun: check its size against what is written", SANITIZE];
         return verdict.say(Kind::InvalidMemoryAccess, "overran a buffer", &advice).quote(casualty, &["***"]);
     }
-    let verdict = match said(casualty, PEER_LOST) {
-        Some(_) => return of_lost_peer(verdict).quote(casualty, PEER_LOST),
-        None => verdict,
-    };
+    // The program's own connections may fail too, and it may only have logged that.
+    let in_transport = inner.iter().any(|frame| matches!(layer(frame), Layer::Communication(_)));
+    if in_transport && casualty.scene.size > 1 && said(casualty, PEER_LOST).is_some() {
+        return of_lost_peer(verdict).quote(casualty, PEER_LOST);
+    }
     let thrown = said(casualty, &[THROWN]).and_then(|line| line.split('\'').nth(1));
     if calls(inner, THROWING) || thrown.is_some() {
         let verdict = verdict.quote(casualty, &["terminate called"]).quote(casualty, &["what():"]);
@@ -195,7 +196,7 @@ fn of_abort(casualty: &Casualty, inner: &[&Frame], verdict: Verdict) -> Verdict 
         "called abort",
         &["see what this line checks, and why that fails on this rank"],
     );
-    verdict.quote(casualty, &[""])
+    verdict.quote_last(casualty)
 }
 
 fn of_heap(fault: &HeapFault, verdict: Verdict) -> Verdict {

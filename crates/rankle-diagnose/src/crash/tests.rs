@@ -74,8 +74,14 @@ fn a_kill_is_only_possible_when_others_died_with_it() {
 
 #[test]
 fn a_rank_that_reports_a_lost_peer_is_not_blamed() {
-    let mut victim = scene(0, 0.0, signal(6));
-    victim.failures[0].stderr = vec!["read: Connection reset by peer".to_owned()];
+    let raising = |exception: &str| {
+        let mut scene = scene(0, 0.0, Cause::Exit { code: 1 });
+        scene.failures[0].stderr = vec!["  File \"a.py\", line 1, in step".to_owned(), exception.to_owned()];
+        scene
+    };
+    let victim = raising("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer");
+    let own = raising("ConnectionRefusedError: [Errno 111] Connection refused");
+    assert_eq!(verdicts(&[own, scene(9, 0.1, killed(false))]), [(Kind::UncaughtException, "0".to_owned())]);
     assert_eq!(verdicts(&[victim.clone()]), [(Kind::NetworkError, String::new())]);
     assert_eq!(verdicts(&[victim, scene(9, 0.1, killed(false))]), [(Kind::Killed, "9".to_owned())]);
 }
@@ -101,4 +107,22 @@ fn a_failure_that_is_retried_is_a_warning() {
     first.failures[0].retried = true;
     let report = report(&[first]);
     assert_eq!((report.findings.len(), report.warnings.len()), (0, 1));
+}
+
+#[test]
+fn a_checkpoint_signal_excuses_an_exit_and_no_abort() {
+    let checkpoint = Scene { at: 1000.0, signal: Some(10), ..Scene::default() };
+    assert_eq!(verdicts(&[checkpoint.clone(), scene(1, 3.0, Cause::Exit { code: 85 })]), []);
+    let abort = scene(1, 3.0, Cause::Abort { code: 7 });
+    assert_eq!(verdicts(&[checkpoint, abort]), [(Kind::ApplicationAbort, "1".to_owned())]);
+}
+
+#[test]
+fn a_traceback_that_the_rank_got_over_is_not_its_failure() {
+    let mut abort = scene(1, 0.0, Cause::Abort { code: 1 });
+    abort.failures[0].stderr =
+        vec!["  File \"a.py\", line 1, in step".to_owned(), "ImportError: x".to_owned()];
+    assert_eq!(verdicts(&[abort.clone()])[0].0, Kind::UncaughtException);
+    abort.failures[0].stale = 2;
+    assert_eq!(verdicts(&[abort])[0].0, Kind::ApplicationAbort);
 }

@@ -10,12 +10,21 @@ pub struct Traceback<'a> {
     pub frames: Vec<Frame>,
     /// `ValueError: bad cell`.
     pub exception: &'a str,
+    /// More follows than an exception usually says: a long message, or later output.
+    pub is_buried: bool,
+    /// It ended a thread, and the interpreter went on.
+    pub in_thread: bool,
 }
 
-/// A line without the `[rank1]: ` that PyTorch puts in front.
+/// A line without the `[rank1]: ` that PyTorch puts in front, or the box of an exception group.
 fn unprefixed(line: &str) -> &str {
     let rest = line.strip_prefix("[rank").and_then(|rest| rest.split_once("]:"));
-    rest.map_or(line, |(_, rest)| rest.strip_prefix(' ').unwrap_or(rest))
+    let line = rest.map_or(line, |(_, rest)| rest.strip_prefix(' ').unwrap_or(rest));
+    let boxed = line.trim_start();
+    boxed
+        .strip_prefix("| ")
+        .or(boxed.strip_prefix("+ ").filter(|title| title.starts_with("Exception Group")))
+        .unwrap_or(line)
 }
 
 fn frame(line: &str) -> Option<Frame> {
@@ -54,7 +63,9 @@ pub fn last(stderr: &[String]) -> Option<Traceback<'_>> {
         let frames = lines[start.unwrap_or(0)..message].iter().filter_map(|line| frame(line)).collect();
         // PyTorch's own errors go on with a native trace.
         let afterwords = lines[message..end].iter().filter(|line| !line.starts_with("frame #")).count();
-        return (is_name && titled && afterwords <= AFTERWORDS).then_some(Traceback { frames, exception });
+        let title = start.and_then(|start| start.checked_sub(1)).map_or("", |title| lines[title]);
+        let (is_buried, in_thread) = (afterwords > AFTERWORDS, title.starts_with("Exception in thread"));
+        return (is_name && titled).then_some(Traceback { frames, exception, is_buried, in_thread });
     }
 }
 
@@ -62,15 +73,17 @@ pub fn ends_in_traceback(stderr: &[String]) -> bool {
     last(stderr).is_some()
 }
 
+/// Whether a Python frame is not an installed package's.
+pub fn is_users(frame: &Frame) -> bool {
+    let file = frame.file.as_deref().unwrap_or("");
+    let installed = ["-packages/", "/lib/python", "/lib64/python", "mpi4py/"];
+    !file.starts_with("<frozen") && !installed.iter().any(|part| file.contains(part))
+}
+
 impl Traceback<'_> {
-    /// The innermost frame that is not an installed package's, or else the innermost.
+    /// The innermost frame of the user's, or else the innermost.
     pub fn own(&self) -> Option<usize> {
-        let of_user = |frame: &Frame| {
-            let file = frame.file.as_deref().unwrap_or("");
-            let installed = ["-packages/", "/lib/python", "/lib64/python", "mpi4py/"];
-            !file.starts_with("<frozen") && !installed.iter().any(|part| file.contains(part))
-        };
-        self.frames.iter().rposition(of_user).or(self.frames.len().checked_sub(1))
+        self.frames.iter().rposition(is_users).or(self.frames.len().checked_sub(1))
     }
 }
 
@@ -103,14 +116,23 @@ ValueError: negative dimensions"#;
             PLAIN.replace('5', "6")
         );
         let cut = PLAIN.split_once('\n').unwrap().1.to_owned();
-        for text in [PLAIN.to_owned(), prefixed.join("\n"), format!("{PLAIN}\n{ignored}"), chained, cut] {
+        let boxed: Vec<String> = PLAIN.lines().map(|line| format!("    | {line}")).collect();
+        for text in [
+            PLAIN.to_owned(),
+            boxed.join("\n") + "\n    +------",
+            prefixed.join("\n"),
+            format!("{PLAIN}\n{ignored}"),
+            chained,
+            cut,
+        ] {
             assert_eq!(read(&text), expected, "{text}");
         }
     }
 
     #[test]
-    fn an_old_traceback_and_a_printed_stack_are_none() {
-        assert_eq!(read(&format!("{PLAIN}{}", "\nstep done".repeat(20))), None);
+    fn an_old_traceback_is_buried_and_a_printed_stack_is_none() {
+        let old = Vec::from_iter(format!("{PLAIN}{}", "\nstep done".repeat(20)).lines().map(str::to_owned));
+        assert!(last(&old).unwrap().is_buried);
         assert_eq!(read("step 1\n  File \"a.py\", line 5, in main\n    x()\nstep 2"), None);
     }
 }

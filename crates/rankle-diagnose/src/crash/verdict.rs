@@ -66,6 +66,11 @@ impl Verdict {
         Verdict { standing, ..self }
     }
 
+    /// Makes the last thing that the program said the decisive line.
+    pub fn quote_last(self, casualty: &Casualty) -> Verdict {
+        self.quote(casualty, &[""])
+    }
+
     /// Makes the last line of stderr that has one of these words the decisive one.
     pub fn quote(mut self, casualty: &Casualty, words: &[&str]) -> Verdict {
         if let Some(line) = said(casualty, words) {
@@ -78,8 +83,21 @@ impl Verdict {
 /// Among the last few lines; older ones are from before the failure.
 pub fn said<'a>(casualty: &Casualty<'a>, words: &[&str]) -> Option<&'a str> {
     let fresh = casualty.failure.spoke_at.is_none_or(|at| casualty.failure.at - at < 10.0);
-    let lines = casualty.failure.stderr.iter().rev().take(if fresh { 8 } else { 0 });
-    lines.map(String::as_str).find(|line| words.iter().any(|word| line.contains(word)))
+    let mut lines = spoken(casualty.failure.last_words()).take(if fresh { 8 } else { 0 });
+    lines.find(|line| words.iter().any(|word| line.contains(word)))
+}
+
+/// Lines of stderr, the last first, without the backtraces that runtimes add.
+pub fn spoken(stderr: &[String]) -> impl Iterator<Item = &str> {
+    let is_trace = |line: &str| {
+        let numbered =
+            line.strip_prefix('#').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        numbered
+            || line.starts_with("\tat ")
+            || line.starts_with("Error termination")
+            || line.starts_with("Could not print backtrace")
+    };
+    stderr.iter().rev().map(String::as_str).filter(move |line| !is_trace(line))
 }
 
 pub fn signal_name(number: i32) -> String {
@@ -105,7 +123,10 @@ pub fn own_frame(stack: &[&Frame]) -> Option<usize> {
     let caller = entry.and_then(|entry| entry.checked_sub(1)).map(|at| &stack[at].module);
     let callback = |at: usize| Some(&stack[at].module) == caller && stack[at].line.is_some();
     let is_own = |&at: &usize| {
-        layer(stack[at]) == Layer::Program && (entry.is_none_or(|entry| at < entry) || callback(at))
+        // A call through a bad pointer ends where there is no code.
+        layer(stack[at]) == Layer::Program
+            && !stack[at].module.is_empty()
+            && (entry.is_none_or(|entry| at < entry) || callback(at))
     };
     (0..stack.len()).rfind(is_own)
 }

@@ -130,6 +130,10 @@ impl Member {
         calls.collect()
     }
 
+    pub fn completed(&self) -> u64 {
+        self.memory.iter().flat_map(Memory::threads).map(|thread| thread.completed.get() as u64).sum()
+    }
+
     pub fn world(&self) -> Option<(u32, u32)> {
         self.memory.as_ref()?.world()
     }

@@ -165,7 +165,9 @@ impl Agent {
         }
         self.failures.bury(&self.roster, dead);
         for (pid, signal) in std::mem::take(&mut self.fatal) {
-            self.failures.died_of(&self.roster, pid, signal);
+            if let Some(scene) = self.failures.died_of(&self.roster, pid, signal) {
+                self.outlet.send(&self.session, Entry::Scene(scene));
+            }
         }
         self.failures
             .advance(&mut self.roster, &mut |scene| self.outlet.send(&self.session, Entry::Scene(scene)));
@@ -233,9 +235,10 @@ impl Agent {
 
     /// Warns once of settings that will hide evidence, when a step's first rank has settled.
     fn check_settings(&mut self, id: rankle_record::Step) {
+        let is_ranks = self.roster.is_watched(id) && self.roster.may_fail(id);
         let age = self.ages.entry(id).or_default();
-        *age = age.saturating_add(self.roster.may_fail(id) as u32);
-        let first = self.roster.member(id, 0).filter(|_| *age == SETTLED_ROUNDS && self.roster.may_fail(id));
+        *age = age.saturating_add(is_ranks as u32);
+        let first = self.roster.member(id, 0).filter(|_| *age == SETTLED_ROUNDS && is_ranks);
         let pid = first.and_then(|member| member.processes(&Family::now()).0.first().copied());
         for hazard in pid.map(hazards::of).unwrap_or_default() {
             self.outlet.send(&self.session, Entry::Note(format!("warning: {hazard}")));
@@ -243,7 +246,10 @@ impl Agent {
     }
 
     fn started(&mut self, supervisor: u32, pid: u32, whole_job: bool) {
-        let Some(command) = Process::new(pid) else { return };
+        // A rank's supervisor ends as its command has, and stands in for one that is gone.
+        let Some(command) = Process::new(pid).or(Process::new(supervisor).filter(|_| !whole_job)) else {
+            return;
+        };
         if whole_job {
             self.roster.add_job(command, launchers::mark_of(supervisor));
         } else if let Some(member) = self.roster.member_of(supervisor) {

@@ -130,7 +130,7 @@ impl Roster {
 
     /// Whether the end of a step's processes can be a failure of its own. A launcher only passes one on.
     pub fn may_fail(&self, step: rankle_record::Step) -> bool {
-        self.is_watched(step) && (step != ALONE || !self.launching)
+        if step == ALONE { !self.launching } else { self.is_watched(step) }
     }
 
     /// Gives unmarked processes their place, once MPI has told them their rank.
@@ -184,6 +184,10 @@ impl Roster {
     pub fn is_watched(&self, step: rankle_record::Step) -> bool {
         self.steps.get(&step).is_some_and(|found| !found.is_launcher())
             && (step != ALONE || self.steps.len() == 1)
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.job.is_some()
     }
 
     pub fn is_empty(&self) -> bool {

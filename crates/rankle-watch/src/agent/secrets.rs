@@ -3,14 +3,14 @@
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-/// As a word of its own, or as the end of a name such as `API_KEY`.
-const SECRET_NAME: &str = r"(?:(?:^|[^A-Za-z])(?i-u:(?:api|access|auth|private|secret)?(?:token|key)|secrets?|pass(?:word|wd|phrase)?|pwd?|credentials?|auth|authorization|bearer|cookie))";
+/// The end of any name, such as `PGPASSWORD`, or a short word that must stand apart, as in `API_KEY`.
+const SECRET_NAME: &str = r"(?i-u:passw(?:or)?ds?|passphrase|secrets?|token|credentials?|(?:api|access|auth|private|secret)_?keys?)|(?:^|[^A-Za-z])(?i-u:key|pass|pwd?|auth|authorization|bearer|cookie|(?:curl|wget) [ -~]*-u(?:ser)?)";
 
 static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     // From a secret's name on; credentials in a URL; a long word of mixed letters and digits.
-    let hidden = format!(r"({SECRET_NAME})[^A-Za-z].*|(://)[^/@ ]*@|[A-Za-z0-9+]{{20,}}");
+    let hidden = format!(r"({SECRET_NAME})[^A-Za-z].*|(://)\S*@|[A-Za-z0-9+]{{20,}}");
     let place = r#"^[^"]{0,24}File "[^"@?]*", line \d+, in \S+$"#.to_owned();
-    [hidden, format!("{SECRET_NAME}(?:$|[^A-Za-z])"), r"\x1b\[[0-9;?]*[A-Za-z]".to_owned(), place]
+    [hidden, format!("(?:{SECRET_NAME})(?:$|[^A-Za-z])"), r"\x1b\[[0-9;?]*[A-Za-z]".to_owned(), place]
         .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
 });
 
@@ -70,6 +70,16 @@ mod tests {
         assert_eq!(quote("id AKIAIOSFODNN7EXAMPLE"), "id [hidden]");
         assert_eq!(quote("Auth: Basic dXNl"), "Auth [hidden]");
         assert_eq!(quote("API_KEY=1"), "API_KEY [hidden]");
+        for line in [
+            "PGPASSWORD=s3c",
+            r#"{"clientSecret": "s3c"}"#,
+            "sessionToken=s3c",
+            "API_KEYS=s3c",
+            "curl -s -u ann:s3c host",
+            "postgres://ann:a/b@s3c@db",
+        ] {
+            assert!(!quote(line).contains("s3c"), "{}", quote(line));
+        }
         for harmless in [
             "tokens/s: 1234 loss 0.3",
             "monkey patch 5 of 9",

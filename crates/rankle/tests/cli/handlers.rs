@@ -4,7 +4,35 @@ use std::fs;
 
 use crate::crashes::{crash, verdict};
 use crate::expect::{Report, assert_healthy, assert_mentions, entries, headlines};
-use crate::support::{Lab, have, installed, on_path, source};
+use crate::support::{Lab, Mpi, have, installed, on_path, source};
+
+on_mpis!([any]: sigterm_ends_a_rank_in_sigsuspend, script_that_goes_on_to_launch_has_got_over_a_crash);
+
+fn sigterm_ends_a_rank_in_sigsuspend(lab: &Lab, mpi: &Mpi) {
+    let run = lab.run(&format!("rankle run -- {}", mpi.job(lab, 1, "suspended.c", "")));
+    assert!(!run.status.success() && !run.stdout.contains("survived"), "{}", run.transcript);
+}
+
+fn script_that_goes_on_to_launch_has_got_over_a_crash(lab: &Lab, mpi: &Mpi) {
+    let (tool, job) = (lab.build("last_words.c", &[]), mpi.job(lab, 2, "healthy/solver.c", "20"));
+    fs::write(lab.path("job.sh"), format!("{tool} </dev/null\n{job}\nexit 1\n")).unwrap();
+    lab.run("rankle run --out record -- sh job.sh").expect_code(1);
+    Report::of_record(lab).finds_nothing();
+    fs::write(lab.path("job.sh"), format!("set -e\n{job}\n{tool} </dev/null\necho done\n")).unwrap();
+    lab.run("rankle run --out second -- sh job.sh").expect_code(128 + libc::SIGABRT);
+    Report::parse(lab.run("rankle explain --json second")).finds("application-abort", "0").at(
+        "last_words.c",
+        "",
+        "main",
+    );
+}
+
+#[test]
+fn error_exit_after_a_survived_signal_is_no_crash() {
+    let lab = Lab::new();
+    lab.run(&format!("rankle run --out record -- {} error", lab.build("own_faults.c", &[]))).expect_code(2);
+    Report::of_record(&lab).finds_nothing();
+}
 
 #[test]
 fn program_that_lives_with_faults_is_healthy() {

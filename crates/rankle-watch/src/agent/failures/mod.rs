@@ -17,6 +17,7 @@ use alarm::Alarm;
 use camera::Camera;
 pub use deaths::Death;
 use deaths::Deaths;
+use rankle_diagnose::ends_in_traceback;
 use rankle_model::{Cause, Failure, Phase, Rank, Scene, Snapshot};
 use rankle_record::Step;
 use rankle_shm::Notice;
@@ -61,6 +62,8 @@ struct Memo {
     /// rankle is ending the step itself.
     ended: bool,
     children: u32,
+    /// This is a script's step, and it has launched ranks since its last failure.
+    went_on: bool,
     follow_ups: Vec<(Rank, Process, Instant)>,
 }
 
@@ -114,16 +117,19 @@ impl Failures {
     }
 
     /// From a supervisor, which knows how its command ended where the kernel does not tell others.
-    pub fn died_of(&mut self, roster: &Roster, pid: u32, signal: i32) {
-        if let Some(owner) = roster.owner_of(pid, 0) {
-            self.vanished(
-                roster,
-                owner,
-                pid,
-                session::now(),
-                Cause::Vanished { signal: Some(signal), oom: None },
-            );
+    /// Returns a scene if the job's command was gone before it could be followed.
+    pub fn died_of(&mut self, roster: &Roster, pid: u32, signal: i32) -> Option<Scene> {
+        let (at, cause) = (session::now(), Cause::Vanished { signal: Some(signal), oom: None });
+        match roster.owner_of(pid, 0) {
+            Some(owner) => self.vanished(roster, owner, pid, at, cause),
+            None if !self.detached && !roster.launching && !roster.has_job() => {
+                let snapshot = Snapshot { host: session::host(), ..Snapshot::default() };
+                let failures = vec![Failure { pid, at, cause, ..Failure::default() }];
+                return Some(Scene { step: ALONE, at, size: 1, failures, snapshot, ..Scene::default() });
+            }
+            None => {}
         }
+        None
     }
 
     fn vanished(
@@ -151,6 +157,14 @@ impl Failures {
             memo.told.insert(link.peer);
         }
         memo.children += failure.child as u32;
+        // A script that has launched a job since does not pass on what failed before that.
+        if std::mem::take(&mut memo.went_on)
+            && matches!(failure.cause, Cause::Exit { .. })
+            && !failure.child
+            && !ends_in_traceback(&failure.stderr)
+        {
+            return;
+        }
         if memo.ended || failure.child && memo.children > CHILD_FAILURES {
             return;
         }
@@ -170,6 +184,10 @@ impl Failures {
         self.deaths.follow(roster);
         self.steps.retain(|step, _| roster.steps.contains_key(step));
         let alarmed = self.alarm.heard();
+        let launched = roster.steps.keys().any(|id| *id != ALONE && !self.steps.contains_key(id));
+        if let Some(script) = self.steps.get_mut(&ALONE) {
+            script.went_on |= launched;
+        }
         for (&id, ranks) in &mut roster.steps {
             let spread = id != ALONE && ranks.size() as usize > ranks.members.len();
             let memo = self.steps.entry(id).or_default();

@@ -23,19 +23,28 @@ pub fn failure_of(member: &Member, pid: u32, tid: u32) -> Failure {
 
 /// `None` for what is no failure of the job: a launcher's exit, or that of a rank's tool.
 pub fn read(member: &Member, pid: u32, notice: &Notice, tail: &Tail) -> Option<Failure> {
-    let child = !member.is(pid) && member.processes(&Family::now()).0.first() != Some(&pid);
+    let child = !member.is(pid);
     let stderr = tail.lines(pid);
     let cause = match notice.event {
         event::SIGNAL => Cause::Signal(signal(pid, notice)),
         event::ABORT => Cause::Abort { code: notice.number },
-        _ if !member.is(pid) && !ends_in_traceback(&stderr) => return None,
+        _ if child && !ends_in_traceback(&stderr) => return None,
         _ => Cause::Exit { code: notice.number },
     };
     if procfs::stat(pid).is_some_and(|stat| launchers::is_launcher(&stat.name)) {
         return None;
     }
+    let stale = if child { 0 } else { tail.stale_lines(stderr.len(), member.completed()) };
     let at = notice.at as f64 * 1e-9;
-    Some(Failure { at, cause, child, stderr, spoke_at: tail.at, ..failure_of(member, pid, notice.tid) })
+    Some(Failure {
+        at,
+        cause,
+        child,
+        stderr,
+        spoke_at: tail.at,
+        stale,
+        ..failure_of(member, pid, notice.tid)
+    })
 }
 
 pub fn traceback_of(member: &Member) -> Option<Failure> {
@@ -45,6 +54,7 @@ pub fn traceback_of(member: &Member) -> Option<Failure> {
     Some(Failure {
         at: tail.at?,
         cause: Cause::Traceback,
+        stale: tail.stale_lines(stderr.len(), member.completed()),
         stderr,
         spoke_at: tail.at,
         ..failure_of(member, pid, 0)
