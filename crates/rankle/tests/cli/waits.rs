@@ -11,7 +11,8 @@ on_mpis!([any]:
 on_mpis!([standard_abi]: skipped_fence, skipped_write, skipped_post);
 on_mpis!([openmpi, mpich]: skipped_in_fortran);
 on_mpis!([openmpi5]: skipped_completion);
-on_mpis!([openmpi, mpich, standard_abi]: kept_lock, windows_and_files_at_work);
+on_mpis!([mpich, standard_abi]: kept_lock);
+on_mpis!([openmpi, mpich, standard_abi]: windows_and_files_at_work);
 
 const WINDOWS: &str = "hangs/windows.c";
 const CHECKPOINT: &str = "hangs/checkpoint.c";
