@@ -21,7 +21,9 @@ mod memory;
 mod probe;
 mod procfs;
 mod run;
+mod secrets;
 mod session;
+mod tail;
 
 pub use agent::daemon::{detach, serve};
 pub use attach::{Attached, attach};

@@ -1,6 +1,6 @@
 //! The agent's socket: a local one with an abstract name, so that nothing is left on disk.
 
-use crate::agent::tail::Tail;
+use crate::tail::Tail;
 use nix::sys::socket::{
     self, AddressFamily, Backlog, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
     UnixAddr, sockopt,

@@ -100,7 +100,11 @@ pub fn finding(wreck: &Wreck) -> Finding {
     }
     consequences(first, &rest, &failed).into_iter().for_each(|text| add("probe", text));
 
-    if let Some(frame) = verdict.frame().filter(|frame| frame.line.is_none() && !frame.module.is_empty()) {
+    // A core's frame may be nameless because its binary is missing, which a note says.
+    if let Some(frame) = verdict
+        .frame()
+        .filter(|frame| frame.line.is_none() && (failure.core.is_none() || frame.function.is_some()))
+    {
         finding.next_steps.push(format!(
             "build {} with -g to get source lines; it does not slow the code",
             frame.module_name()

@@ -118,7 +118,11 @@ fn wrecks<'a>(
     let casualties = casualty::gather(&scenes, hang);
     let mut all: Vec<Judged> =
         casualties.into_iter().map(|casualty| Judged { verdict: verdict::of(&casualty), casualty }).collect();
-    all.sort_by(|a, b| a.casualty.when().total_cmp(&b.casualty.when()));
+    // Cores have no times. Of those, one that shows a frame comes first.
+    all.sort_by(|a, b| {
+        let frameless = |judged: &Judged| judged.verdict.frame().is_none();
+        a.casualty.when().total_cmp(&b.casualty.when()).then(frameless(a).cmp(&frameless(b)))
+    });
     for judged in all.iter_mut().filter(|judged| was_asked_for(judged, signals)) {
         judged.verdict.standing = Standing::Teardown;
     }
@@ -237,6 +241,10 @@ fn put_first_first<'a>(
     let first = left.or(killed).or(own).or(with(Standing::Victim))?;
     judged[..=first].rotate_right(1);
     let (first, rest) = judged.split_first_mut()?;
+    let rival = |other: &Judged| other.verdict.standing == Standing::Own && !other.is_like(first);
+    if first.casualty.failure.at == 0.0 && rest.iter().any(rival) {
+        first.verdict.certainty = Certainty::Possible;
+    }
     // Some launchers kill the rest within a millisecond, and then the order is all that tells.
     let crowded = |other: &Judged| {
         other.verdict.standing == Standing::Killed && other.casualty.when() - first.casualty.when() < 0.2

@@ -126,3 +126,11 @@ fn a_traceback_that_the_rank_got_over_is_not_its_failure() {
     abort.failures[0].stale = 2;
     assert_eq!(verdicts(&[abort])[0].0, Kind::ApplicationAbort);
 }
+
+#[test]
+fn cores_that_differ_do_not_prove_which_came_first() {
+    let mut cores = [scene(0, -1000.0, signal(11)), scene(1, -1000.0, signal(11))];
+    assert_eq!(report(&cores).findings[0].certainty, Certainty::Proven);
+    cores[1] = scene(1, -1000.0, signal(8));
+    assert_eq!(report(&cores).findings[0].certainty, Certainty::Possible);
+}

@@ -7,9 +7,7 @@ mod failures;
 mod member;
 mod outlet;
 pub mod roster;
-pub mod secrets;
 mod step;
-pub mod tail;
 
 use crate::Render;
 use crate::coordinator::{Ending, Setting};

@@ -1,7 +1,7 @@
 //! Scans a job's output for `--progress` and for its last line, and tells the agent.
 
-use crate::agent::secrets::{self, Secrets};
 use crate::link::{Link, Message};
+use crate::secrets::{self, Secrets};
 use regex::bytes::Regex;
 use std::time::Instant;
 

@@ -11,7 +11,17 @@ use crate::support::{DEADLINE, Lab, Mpi, poll};
 const RUNS: usize = 200;
 const HEALTHY_RUNS: usize = 40;
 const CRASHES: [&str; 12] = [
-    "null", "wild-copy", "bus", "divide", "trap", "assert", "abort", "mpi-abort", "exit", "bad-count", "big-array",
+    "null",
+    "wild-copy",
+    "bus",
+    "divide",
+    "trap",
+    "assert",
+    "abort",
+    "mpi-abort",
+    "exit",
+    "bad-count",
+    "big-array",
     "double-free",
 ];
 const HANGS: [&str; 3] = ["loop", "mutex", "stray-send"];
@@ -43,7 +53,12 @@ pub fn injection() {
         let (mpi, program) = &mpis[random.usize(..mpis.len())];
         let (fault, size) = (faults[random.usize(..faults.len())], random.u32(3..=8));
         let (rank, step, stage) = (random.u32(..size), random.u32(..25), random.usize(..STAGES.len()));
-        (format!("{} {program} {fault} {rank} {step} {stage}", mpi.launcher(size)), fault, rank, STAGES[stage])
+        (
+            format!("{} {program} {fault} {rank} {step} {stage}", mpi.launcher(size)),
+            fault,
+            rank,
+            STAGES[stage],
+        )
     };
 
     let (mut right, mut wrong, mut delays) = (0, 0, [Vec::new(), Vec::new()]);
@@ -68,9 +83,16 @@ pub fn injection() {
             println!("  missed: {launch}\n    {}", finding["summary"]);
         }
     }
-    judge(&format!("right rank and function, of {RUNS} runs"), 100.0 * right as f64 / RUNS as f64, "%", Bar::AtLeast(95.0));
+    judge(
+        &format!("right rank and function, of {RUNS} runs"),
+        100.0 * right as f64 / RUNS as f64,
+        "%",
+        Bar::AtLeast(95.0),
+    );
     show("misses that were called proven", wrong as f64, "");
-    for (what, delays) in ["crash", "hang (--stall-after 2s)"].iter().zip(&delays).filter(|pair| !pair.1.is_empty()) {
+    for (what, delays) in
+        ["crash", "hang (--stall-after 2s)"].iter().zip(&delays).filter(|pair| !pair.1.is_empty())
+    {
         show(&format!("from a {what} to its report: median of {}", delays.len()), median(delays), "s");
         show("  the longest", quantile(delays, 1.0), "s");
     }
@@ -82,7 +104,12 @@ pub fn injection() {
         let alarm = report["findings"].as_array().is_none_or(|findings| !findings.is_empty());
         alarm.then(|| println!("  false alarm: {launch}\n    {}", report["findings"][0]["summary"])).is_some()
     });
-    judge(&format!("healthy runs with a finding, of {HEALTHY_RUNS}"), alarms.count() as f64, "", Bar::AtMost(0.0));
+    judge(
+        &format!("healthy runs with a finding, of {HEALTHY_RUNS}"),
+        alarms.count() as f64,
+        "",
+        Bar::AtMost(0.0),
+    );
 }
 
 /// For how long the capture keeps a crashing process alive.
@@ -102,6 +129,11 @@ pub fn capture_delay() {
         let began = Instant::now();
         job.feed(Vec::new());
         job.until("the crash to end", || crasher.program().is_empty().then_some(()));
-        judge(&format!("from an abort to the process's end, {what}"), began.elapsed().as_secs_f64(), "s", Bar::AtMost(5.0));
+        judge(
+            &format!("from an abort to the process's end, {what}"),
+            began.elapsed().as_secs_f64(),
+            "s",
+            Bar::AtMost(5.0),
+        );
     }
 }

@@ -4,6 +4,7 @@
 mod agent;
 mod attach;
 mod cores;
+mod faults;
 mod figures;
 mod heap;
 mod latency;
@@ -14,13 +15,15 @@ mod support;
 
 use std::process::ExitCode;
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("attach", attach::against_other_tools),
     ("probe", overhead::per_call),
     ("solver", overhead::solver),
     ("start", latency::start_up),
     ("agent", agent::footprint),
     ("deadlock", latency::deadlock_to_report),
+    ("faults", faults::injection),
+    ("delay", faults::capture_delay),
     ("cores", cores::thousands),
     ("heap", heap::cost_and_chance),
 ];

@@ -1,9 +1,9 @@
 //! Turns what a probe says, and what is known of its rank, into a failure.
 
 use crate::agent::member::Member;
-use crate::agent::tail::Tail;
 use crate::launchers;
 use crate::procfs::{self, Family};
+use crate::tail::Tail;
 use rankle_diagnose::ends_in_traceback;
 use rankle_model::{Cause, Failure, Sender, Signal};
 use rankle_shm::{Notice, event};

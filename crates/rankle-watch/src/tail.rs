@@ -1,7 +1,7 @@
 //! The end of a process's stderr, as its probe remembers it.
 
-use super::secrets;
 use crate::procfs;
+use crate::secrets;
 use rankle_model::Seconds;
 use rankle_shm::{MOVED_ON, TAIL};
 use std::os::unix::fs::FileExt;
