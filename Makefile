@@ -10,7 +10,7 @@ demo: build
 
 test:
 	@scripts/install-deps test
-	cargo test --workspace
+	cargo test --workspace --no-fail-fast
 	scripts/test-aarch64
 
 # For some sections only: make bench SECTIONS="attach probe"
@@ -22,6 +22,7 @@ lint:
 	@scripts/install-deps lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
+	scripts/lint-python
 	@if [ -n "$$CI" ] || command -v shellcheck >/dev/null; then \
 		set -x; shellcheck -x .ci/run $$(find scripts -type f) $$(find crates examples -name '*.sh'); \
 	else echo "SKIPPED: shellcheck is not installed"; fi

@@ -48,8 +48,7 @@ pub struct RankState {
     pub mpi: Option<Mpi>,
     /// Why `mpi` is missing, where that is more than the probe's absence.
     pub unprobed: Option<String>,
-    /// Its last lines on stderr, oldest first, with secrets hidden. Only with stacks.
-    pub stderr: Vec<String>,
+
     /// For a PyTorch rank, how long its main thread has neither gone to sleep nor woken.
     pub parked: Option<Seconds>,
     /// The rank's own process and then its descendants, if stacks were taken.

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use common::*;
-use rankle_stacks::{Plan, Sampler};
+use rankle_stacks::{Capture, Cores, Plan, Sampler};
 
 /// Makes a test of each scenario on each interpreter. Debian's is stripped and has no libpython,
 /// and conda-forge's are linked statically with their symbols.
@@ -15,7 +15,8 @@ macro_rules! on_pythons {
     ($($name:ident = $python:expr),+ $(,)?) => { $(mod $name {
         on_pythons!(@each $python; frames_surround_a_native_call, the_frame_with_the_loop_is_active,
             a_waiter_for_the_gil_has_its_holder, a_thread_in_a_signal_handler_has_its_frames,
-            a_deep_stack_keeps_its_inner_frames, a_busy_thread_has_no_wrong_frames,
+            a_deep_stack_keeps_its_inner_frames, a_core_has_its_frames,
+            a_busy_thread_has_no_wrong_frames,
             a_child_forked_by_a_thread_has_its_frames);
     })+ };
     (@each $python:expr; $($scenario:ident),+) => { $(#[test]
@@ -174,6 +175,20 @@ fn a_thread_in_a_signal_handler_has_its_frames(python: &Python) {
     let position =
         |wanted: fn(&&rankle_model::Frame) -> bool| shot.frames(0).iter().rposition(wanted).unwrap();
     assert!(position(|frame| frame.python) < position(|frame| frame.signal), "{}", shot.path(0));
+}
+
+fn a_core_has_its_frames(python: &Python) {
+    if std::fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap().contains(['|', '/', '@']) {
+        assert!(std::env::var_os("CI").is_none(), "kernel.core_pattern sends cores elsewhere");
+        return skipped("kernel.core_pattern sends cores elsewhere");
+    }
+    let (folder, program, script) = (Folder::empty(), python.program.display(), source("weave.py"));
+    folder.shell(&format!("exec 2>&-; ulimit -c unlimited; ! '{program}' -S '{}' dies", script.display()));
+    let core = std::fs::read_dir(folder.path("")).unwrap().next().unwrap().unwrap().path();
+    let mut processes = Vec::new();
+    let cores = Cores::read(&[core], &[], |_, core| processes.push(core.unwrap().0.process));
+    let shot = Shot(Capture { table: cores.table, processes, pauses: Vec::new() });
+    assert_eq!(calls(&shot, 0), ["<module> starts", "dies aborts"]);
 }
 
 fn a_deep_stack_keeps_its_inner_frames(python: &Python) {

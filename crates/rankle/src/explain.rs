@@ -12,15 +12,20 @@ pub fn explain(arguments: Explain) -> Result<()> {
     let verbose = arguments.style.verbose;
     let mut search = CoreSearch::default();
     let have_cores = Vec::from_iter(arguments.paths.iter().map(|path| search.add(path)));
-    let (mut reports, mut failures) = (Vec::new(), Vec::new());
+    let (mut reports, mut failures, mut dumps) = (Vec::new(), Vec::new(), Vec::new());
     for (path, has_cores) in arguments.paths.iter().zip(have_cores) {
+        let found = rankle_flight::find(path);
         match rankle_record::open(path) {
             Ok(opened) => reports.push(explain_record(path, &opened, verbose)),
-            Err(Error::NotARecord(_)) if has_cores => {}
+            Err(Error::NotARecord(_)) if has_cores || !found.is_empty() => {}
             Err(Error::NotARecord(_)) => failures.extend(why_not_useful(path, &search)),
             Err(error) => failures.push(error.to_string()),
         }
+        dumps.extend(found);
     }
+    let flight = rankle_flight::explain(&dumps);
+    reports.extend(flight.reports);
+    failures.extend(flight.unreadable.iter().map(|(path, why)| cannot_read(path, why)).take(10));
     // All the cores are one job, whichever paths they came by.
     let cores = rankle_watch::read_cores(&search);
     let matters = |path: &PathBuf| cores.run.is_none() || arguments.paths.contains(path);
@@ -50,7 +55,7 @@ fn explain_record(path: &Path, opened: &Opened, verbose: bool) -> Report {
     }
     let mut report = diagnose(&opened.run, verbose);
     if !opened.losses.is_empty() && report.findings.is_empty() {
-        report.outcome = "what is left of the record shows no hang or slowdown".to_owned();
+        report.outcome = "what is left of the record shows no failure, hang or slowdown".to_owned();
     }
     report
 }
@@ -62,7 +67,7 @@ fn why_not_useful(path: &Path, search: &CoreSearch) -> Option<String> {
     }
     Some(match search.impostors.iter().find(|(file, _)| file.starts_with(path)) {
         Some((file, why)) => cannot_read(file, why),
-        None => format!("{}, or core files", Error::NotARecord(path.to_owned())),
+        None => format!("{}, core files, or flight-recorder dumps", Error::NotARecord(path.to_owned())),
     })
 }
 

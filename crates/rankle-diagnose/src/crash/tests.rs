@@ -82,7 +82,7 @@ fn a_rank_that_reports_a_lost_peer_is_not_blamed() {
     let victim = raising("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer");
     let own = raising("ConnectionRefusedError: [Errno 111] Connection refused");
     assert_eq!(verdicts(&[own, scene(9, 0.1, killed(false))]), [(Kind::UncaughtException, "0".to_owned())]);
-    assert_eq!(verdicts(&[victim.clone()]), [(Kind::NetworkError, String::new())]);
+    assert_eq!(verdicts(std::slice::from_ref(&victim)), [(Kind::NetworkError, String::new())]);
     assert_eq!(verdicts(&[victim, scene(9, 0.1, killed(false))]), [(Kind::Killed, "9".to_owned())]);
 }
 

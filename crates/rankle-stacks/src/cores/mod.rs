@@ -82,6 +82,8 @@ fn read_one(dump: &Dump, binaries: &Binaries, assembler: &mut Assembler) -> Core
     let problem = dump.foreign_cpu().map(|cpu| {
         format!("the core is from another CPU ({cpu}); run `rankle explain` on a machine of that kind")
     });
+    let problem =
+        problem.or_else(|| crate::python::add_to(&mut threads, |at, length| dump.read(at, length).to_vec()));
     Core {
         program: notes.program.clone(),
         parent: notes.parent,

@@ -20,6 +20,7 @@ pub use remote::Remote;
 pub use threads::{Gil, Threads};
 
 use crate::elf::Module;
+use crate::live::Look;
 use crate::unwind::{Activation, Walk};
 use build::Build;
 use layout::Layout;
@@ -56,6 +57,31 @@ impl Interpreter {
     fn runs(&self, activation: &Activation) -> bool {
         activation.module.as_ref().is_some_and(|module| Arc::ptr_eq(module, &self.module))
     }
+}
+
+/// Adds the Python side to the threads of a process that no longer runs. Returns what went wrong.
+pub fn add_to(looks: &mut [Look], read: impl Fn(u64, u64) -> Vec<u8>) -> Option<String> {
+    let found = |look: &Look| Interpreter::on(look.walk.as_ref()?, &mut Remote::new(&read));
+    let interpreter = match looks.iter().find_map(found)? {
+        Ok(interpreter) => interpreter,
+        Err(problem) => return Some(problem),
+    };
+    // A core leaves out the interpreter's constants, among which are the names of its types.
+    let bias = interpreter.runtime.wrapping_sub(interpreter.build.runtime);
+    let mut remote = Remote::new(|address, length| match read(address, length) {
+        bytes if bytes.is_empty() => {
+            let constants = interpreter.module.image.at(address.wrapping_sub(bias));
+            constants.map_or(bytes, |all| all.iter().take(length as usize).copied().collect())
+        }
+        bytes => bytes,
+    });
+    let threads = interpreter.threads(&mut remote);
+    for look in looks.iter_mut() {
+        if let Some(walk) = &look.walk {
+            look.python = threads.sight(look.tid, threads.calls(look.tid, &mut remote), walk);
+        }
+    }
+    looks.iter().any(|look| look.python.unreadable).then(|| UNREADABLE.to_owned())
 }
 
 /// What one sample shows of a thread's Python side.

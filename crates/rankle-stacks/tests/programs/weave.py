@@ -103,6 +103,10 @@ def fault():
     ctypes.string_at(8)  # faults
 
 
+def dies():
+    os.abort()  # aborts
+
+
 def forks():
     child = os.fork()
     if child == 0:

@@ -24,7 +24,7 @@ pub struct Inquiry {
 pub enum Progress {
     Waiting,
     Ask(Order),
-    Done(Examination),
+    Done(Box<Examination>),
 }
 
 impl Inquiry {
@@ -81,7 +81,7 @@ impl Inquiry {
         case.silent.extend(std::mem::take(&mut self.awaited));
         if self.in_second_round {
             self.examination.first.retain(|snapshot| self.answered.contains_key(&snapshot.host));
-            return Progress::Done(std::mem::take(&mut self.examination));
+            return Progress::Done(Box::new(std::mem::take(&mut self.examination)));
         }
         let gap = self.first_round_ended.get_or_insert_with(Instant::now).elapsed();
         if gap < GAP && case.reason != Reason::Crawl {

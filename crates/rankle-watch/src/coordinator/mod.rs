@@ -262,7 +262,7 @@ impl Coordinator {
                 self.journal.write(Entry::Order(order));
                 let _ = self.orders.send(order);
             }
-            Action::Record(entry) => self.journal.write(entry),
+            Action::Record(entry) => self.journal.write(*entry),
             Action::Say(note) => self.say(note),
             Action::Report(report) => {
                 let report = self.crashes.explain_stall(*report);

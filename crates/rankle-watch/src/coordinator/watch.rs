@@ -20,7 +20,7 @@ const EARLY: Seconds = 10.0;
 #[allow(clippy::large_enum_variant, reason = "a few are made in a run")]
 pub enum Action {
     Order(Order),
-    Record(Entry),
+    Record(Box<Entry>),
     Report(Box<Report>),
     Say(String),
     Resumed { round: u32, after: Seconds, what: &'static str },
@@ -211,7 +211,7 @@ impl Watch {
             Some(Progress::Ask(order)) => context.actions.push(Action::Order(order)),
             Some(Progress::Done(examination)) => {
                 self.inquiry = None;
-                self.conclude(examination, context);
+                self.conclude(*examination, context);
             }
         }
         true
@@ -344,7 +344,7 @@ impl Watch {
             .filter(unrecorded)
             .map(Entry::Snapshot)
             .chain([Entry::Examined(case)]);
-        entries.map(Action::Record).chain([Action::Report(Box::new(report))]).collect()
+        entries.map(Box::new).map(Action::Record).chain([Action::Report(Box::new(report))]).collect()
     }
 
     fn end_job(&mut self, spare: Option<&str>, context: &mut Context) {

@@ -1,9 +1,12 @@
 //! PyTorch jobs under torchrun, with gloo, and the dumps of its flight recorder.
 
+use std::fs;
+
 use crate::expect::{Report, assert_healthy, assert_mentions, headlines};
 use crate::support::{Lab, Outcome, have, installed, source};
 
 const TRAIN: &str = "python/train.py";
+const RECORDED: &str = "python/recorded.py";
 /// Importing PyTorch takes seconds of computing, in each process.
 const ALLOWED: u64 = 150;
 
@@ -88,4 +91,25 @@ fn an_elastic_restart_is_no_hang() {
     let run = watch(&lab, &job).expect_code(0);
     assert!(run.stdout.contains("done") && headlines(&run.stderr).is_empty(), "{}", run.transcript);
     Report::of_record(&lab).finds_nothing();
+}
+
+#[test]
+fn flight_recorder_dumps_name_the_rank() {
+    let Some((lab, job)) = job("torchrun", RECORDED, "") else { return };
+    lab.start(&format!("env TORCH_FR_BUFFER_SIZE=100 {job}")).allow(ALLOWED).wait().expect_code(0);
+    let explain = |paths: &str| Report::parse(lab.run(&format!("rankle explain --json {paths}")));
+    for form in ["pickle", "json"] {
+        explain(&format!("healthy/{form}")).finds_nothing();
+        let missing = explain(&format!("missing/{form}/*"));
+        assert_mentions(missing.blames("1").has("certainty", "possible").summary(), &["all_reduce"]);
+        let mismatch = explain(&format!("mismatch/{form}"));
+        assert_mentions(mismatch.blames("1").has("certainty", "likely").summary(), &["broadcast"]);
+    }
+    explain("mismatch/pickle").at(RECORDED, "", "share_weights");
+    explain("missing/pickle/trace_0").finds_nothing();
+    explain("missing/pickle/trace_0 missing/pickle/trace_2").blames("1");
+
+    let whole = fs::read(lab.path("missing/pickle/trace_0")).unwrap();
+    fs::write(lab.path("cut_0"), &whole[..whole.len() - 20]).unwrap();
+    assert_mentions(&lab.run("rankle explain cut_0").expect_code(2).stderr, &["not a whole"]);
 }
