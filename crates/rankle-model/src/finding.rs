@@ -67,7 +67,7 @@ impl Certainty {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evidence {
-    /// `probe`, `stacks`, `progress` or `output`.
+    /// Where it comes from: `probe`, `stacks`, `stderr` and the like.
     pub source: &'static str,
     pub text: String,
 }

@@ -17,7 +17,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a job, and report on stderr when it hangs or crawls
+    /// Run a job, and report on stderr when it crashes, hangs or crawls
     #[command(after_help = "Examples:
   rankle run -- mpirun -n 16 ./solver
   rankle run --stall-after 5m --on-hang kill -- srun ./solver
@@ -29,7 +29,7 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
     /// Diagnose a job that is running on this node, and leave it running
     #[command(after_help = "Example:\n  rankle attach --pid \"$(pgrep -n -u \"$USER\" mpirun)\"")]
     Attach(Attach),
-    /// Give the verdict on a recorded run, or on core files
+    /// Give the verdict on a recorded run, core files or flight-recorder dumps
     #[command(
         after_help = "Examples:\n  rankle explain rankle-runs\n  rankle explain --json rankle-runs/20260301-142205-9f3c2a\n  rankle explain cores/ old-build/solver"
     )]
