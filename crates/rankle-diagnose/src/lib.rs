@@ -43,7 +43,7 @@ pub fn examine(examination: &Examination, detail: Detail) -> Report {
     let job = Job::new(examination);
     let graph = Graph::new(&job);
     let mut report = paths::merge(&job, &graph, detail);
-    report.notes = job.notes();
+    (report.notes, report.at) = (job.notes(), examination.case.at);
     match examination.case.reason {
         Reason::Crawl => slowdown::diagnose(&job, &mut report),
         _ => match hang::diagnose(&job, &graph) {

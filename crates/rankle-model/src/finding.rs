@@ -116,6 +116,8 @@ pub struct Report {
     pub paths: Vec<Path>,
     /// Idle helper threads, which are not among the `paths`.
     pub folded_threads: usize,
+    /// When the stacks of a stall were taken.
+    pub at: Option<crate::Seconds>,
     /// What to say when there is no finding.
     pub outcome: String,
     /// What kept rankle from seeing all of the job.

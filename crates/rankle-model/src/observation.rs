@@ -144,6 +144,8 @@ pub struct Case {
     /// The threshold was shortened, to come before PyTorch's watchdog.
     pub watchdog: bool,
     pub slurm_job: Option<String>,
+    /// When the job was examined.
+    pub at: Option<Seconds>,
     /// The user's rows of the table of known frames, with which it was diagnosed.
     pub frame_rows: String,
 }

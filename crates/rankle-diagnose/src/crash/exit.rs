@@ -4,7 +4,7 @@ use super::casualty::Casualty;
 use super::verdict::{Standing, Verdict, said};
 use rankle_model::{Cause, Certainty, Kind, Phase};
 
-/// What libraries say when the process at the other end has gone.
+/// What libraries say when the process at the other end has gone, or does not answer.
 pub const PEER_LOST: &[&str] = &[
     "closed by peer",
     "reset by peer",
@@ -16,6 +16,8 @@ pub const PEER_LOST: &[&str] = &[
     "Transport retry count exceeded",
     "remote process exited",
     "process failure",
+    "Timed out waiting",
+    "collective operation timeout",
 ];
 
 /// What tells their Python exceptions from those of a program's own connections.
@@ -94,9 +96,10 @@ pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> 
 pub fn of_lost_peer(verdict: Verdict) -> Verdict {
     let advice = [
         "the rank that reports this is the victim: look for a rank or node that died unseen, then at the network",
+        "after a timeout, rerun with --stall-after under half of it, to have the missing rank named",
     ];
     Verdict { certainty: Certainty::Possible, ..verdict }
-        .say(Kind::NetworkError, "lost the connection to another rank", &advice)
+        .say(Kind::NetworkError, "lost another rank, or gave up waiting for it", &advice)
         .standing(Standing::Victim)
 }
 

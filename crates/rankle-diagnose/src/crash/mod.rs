@@ -79,6 +79,15 @@ pub fn with_failures(stall: Report, scenes: &[Scene], exit_code: Option<i32>, de
     }
 
     let (survived, fatal): (Vec<&Wreck>, Vec<&Wreck>) = wrecks.iter().partition(|wreck| wreck.survived);
+    // A watchdog or a user ends a job that has hung. Only the blamed rank's own crash says more.
+    let follows_hang = |wreck: &&Wreck| {
+        let Judged { casualty, verdict } = &wreck.judged[0];
+        hang.zip(stall.at).is_some_and(|(hang, at)| {
+            casualty.when() > at
+                && (verdict.kind == Kind::Killed || !hang.ranks.contains(casualty.failure.rank))
+        })
+    };
+    let (sequels, fatal): (Vec<&Wreck>, Vec<&Wreck>) = fatal.into_iter().partition(follows_hang);
     let mut findings: Vec<Finding> = fatal.iter().map(|wreck| account::finding(wreck)).collect();
     let mut report = match fatal.first() {
         Some(wreck) => picture::draw(wreck, detail),
@@ -96,6 +105,12 @@ pub fn with_failures(stall: Report, scenes: &[Scene], exit_code: Option<i32>, de
             None => findings.push(other),
         }
     }
+    findings.extend(
+        sequels
+            .into_iter()
+            .map(account::finding)
+            .map(|finding| Finding { summary: format!("after the hang, {}", finding.summary), ..finding }),
+    );
     report.findings = findings;
     report.warnings = survived.iter().map(|wreck| account::finding(wreck)).chain(stall.warnings).collect();
     report.notes.extend(stall.notes);

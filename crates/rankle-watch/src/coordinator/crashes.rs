@@ -1,7 +1,7 @@
 //! Collects the scenes of failures, and decides when to report on them.
 
 use rankle_diagnose::Detail;
-use rankle_model::{Report, Scene};
+use rankle_model::{Kind, Report, Scene};
 use std::time::{Duration, Instant};
 
 /// A job that has not ended by then may never end, so the report does not wait any longer.
@@ -16,6 +16,8 @@ const ALERT: Duration = Duration::from_secs(10);
 pub struct Crashes {
     scenes: Vec<Scene>,
     exit_code: Option<i32>,
+    /// The verdict on a hang that has not ended.
+    hang: Report,
     /// When the latest scene came, until it has been judged.
     news: Option<Instant>,
     last_failure: Option<Instant>,
@@ -46,14 +48,15 @@ impl Crashes {
         // The first word of a failure has no stacks yet.
         let complete = self.scenes.last().is_some_and(|scene| !scene.snapshot.table.stacks.is_empty());
         self.news.take_if(|at| at.elapsed() >= if complete { wait } else { LINGERING })?;
-        self.unreported(Report::default())
+        self.unreported(self.hang.clone())
     }
 
     /// What to print for a verdict on a stall, which an earlier failure may explain.
     pub fn explain_stall(&mut self, stall: Report) -> Report {
-        if stall.findings.is_empty() {
+        if stall.findings.first().is_none_or(|finding| finding.kind == Kind::Slowdown) {
             return stall;
         }
+        self.hang = stall.clone();
         let known = self.reported;
         let first = &stall.findings[0];
         let summary = if first.kind.is_failure() { String::new() } else { format!(": {}", first.summary) };
@@ -67,10 +70,14 @@ impl Crashes {
         }
     }
 
+    pub fn hang_has_ended(&mut self) {
+        self.hang = Report::default();
+    }
+
     /// The last word, once the job has ended.
     pub fn finish(&mut self, exit_code: Option<i32>) -> Option<Report> {
         self.exit_code = exit_code;
-        self.unreported(Report::default()).or_else(|| {
+        self.unreported(self.hang.clone()).or_else(|| {
             let report = self.judge(Report::default());
             (report.findings.is_empty() && !report.warnings.is_empty())
                 .then(|| Report { warnings: report.warnings, ..Report::default() })
@@ -87,9 +94,10 @@ impl Crashes {
         if failures <= self.reported {
             return None;
         }
-        if self.reported > 0 {
-            // The tree is that of the first.
-            report = Report { findings: report.findings.split_off(self.reported), ..Report::default() };
+        if self.reported > 0 || !report.findings[0].kind.is_failure() {
+            // The tree is that of a finding which has been printed.
+            let findings = report.findings.into_iter().filter(|finding| finding.kind.is_failure());
+            report = Report { findings: findings.skip(self.reported).collect(), ..Report::default() };
         }
         self.reported = failures;
         Some(report)

@@ -269,6 +269,7 @@ impl Coordinator {
                 self.report(report);
             }
             Action::Resumed { round, after, what } => {
+                self.crashes.hang_has_ended();
                 self.journal.write(Entry::Resumed { round, after });
                 let _ = writeln!(
                     self.setting.stderr,

@@ -289,6 +289,7 @@ impl Watch {
                 basis != Basis::Explicit && threshold < rhythm::threshold(None, self.longest_gap(context)).0;
         }
         case.last_output = context.last_output.clone();
+        case.at = Some(crate::session::now());
         case.slurm_job = std::env::var("SLURM_JOB_ID").ok();
         case.frame_rows = rankle_diagnose::frames::users_rows().to_owned();
         let (reason, quiet, size) = (case.reason, case.quiet, case.size);

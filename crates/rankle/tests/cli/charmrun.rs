@@ -41,7 +41,12 @@ fn signal_to_a_fork_is_its_own_failure() {
     let run = job.wait();
     assert_mentions(&run.stderr, &[&format!("pid {}", fork.0)]);
     let report = Report::of_record(&lab);
-    assert!(["1", "2"].contains(&report.has("kind", "killed").0["findings"][0]["ranks"].as_str().unwrap()));
+    let killed = &report.has("kind", "hang").0["findings"][1];
+    assert!(
+        killed["kind"] == "killed" && (killed["ranks"] == "1" || killed["ranks"] == "2"),
+        "{:#}",
+        report.0
+    );
 }
 
 #[test]

@@ -13,6 +13,7 @@ on_mpis!([openmpi, mpich]:
     inside_the_launcher, whole_job_is_cancelled,
 );
 on_mpis!([openmpi]: deadlock_in_the_handler, attach_sees_a_crash_in_a_handler, frozen_handler, two_nodes_inside);
+on_mpis!([any]: hang_outranks_the_abort_that_ends_it, stripped_program_is_warned_of_once);
 on_mpis!([mpich]: two_nodes_around);
 
 const FAULTS: &str = "crashes/faults.c";
@@ -219,6 +220,28 @@ fn frozen_handler(lab: &Lab, mpi: &Mpi) {
     job.process().signal(libc::SIGTERM);
     let report = verdict(lab, &job.wait());
     report.finds("invalid-memory-access", "2").at(FAULTS, "segfault", "store_flux").cites("freeze");
+}
+
+fn hang_outranks_the_abort_that_ends_it(lab: &Lab, mpi: &Mpi) {
+    let job = endless(lab, &mpi.job(lab, 4, "hangs/cycle.c", "receive"));
+    job.until_reported();
+    let waiter = lab.running("cycle").into_iter().find(|process| process.rank() == Some(0)).unwrap();
+    waiter.signal(libc::SIGABRT);
+    let run = job.wait();
+    let explained = lab.run("rankle explain record");
+    assert_eq!(headlines(&run.stderr), headlines(&explained.stdout), "{}", run.transcript);
+    let report = Report::of_record(lab);
+    assert_mentions(
+        report.blames("1-3").0["findings"][1]["summary"].as_str().unwrap(),
+        &["after the hang, rank 0"],
+    );
+}
+
+fn stripped_program_is_warned_of_once(lab: &Lab, mpi: &Mpi) {
+    let job = endless(lab, &format!("{} {} endless", mpi.launcher(3), mpi.build(lab, FAULTS, &["-s"])));
+    job.until("a warning", || job.stderr().contains("is stripped").then_some(()));
+    job.process().signal(libc::SIGTERM);
+    assert_eq!(job.wait().stderr.matches("is stripped").count(), 1);
 }
 
 /// The stacks of the other node come from its ranks' SIGTERM, if not earlier.

@@ -73,6 +73,17 @@ fn format_version_1_still_opens() {
 }
 
 #[test]
+fn crash_in_format_version_1_still_opens() {
+    let (lab, sample) = (Lab::new(), repository("crates/rankle/tests/records/version-1-crash.rankle"));
+    assert!(fs::read(&sample).unwrap().starts_with(HEADER));
+    let run = lab.run(&format!("rankle explain --json '{}'", sample.display()));
+    assert_eq!(run.stderr, "");
+    let report = Report::parse(run);
+    report.finds("assertion", "2").cites("density > 0").cites("MPI_Allreduce").cites("teardown");
+    assert_eq!(report.0["findings"][0]["frame"]["function"], "check_density");
+}
+
+#[test]
 fn secrets_reach_neither_the_report_nor_the_record() {
     let lab = Lab::new();
     fs::write(lab.path("job.sh"), "echo \"signed in as $API_TOKEN\"\nexec sleep 600\n").unwrap();
