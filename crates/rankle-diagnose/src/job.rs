@@ -179,7 +179,8 @@ impl<'a> RankView<'a> {
         };
         let any = bystanders().next().is_some();
         let running = bystanders().any(|view| computes(view) || self.mutex_cycle(view).is_some());
-        self.may_act = now.incomplete || now.multiple && any;
+        let callback = self.threads.iter().any(|view| view.doing == Doing::Idle && view.may_call_back());
+        self.may_act = now.incomplete || now.multiple && (any || callback);
         match (self.waits.is_empty(), in_mpi) {
             (true, None) => Status::Outside,
             // Another thread may be computing what the waiting one, and so everyone, needs.

@@ -230,6 +230,12 @@ impl<'a> ThreadView<'a> {
         })
     }
 
+    /// Whether it is a library's thread that may yet run the program's code, as for a device's event.
+    pub fn may_call_back(&self) -> bool {
+        self.own.is_some() && self.running > 0
+            || self.stack.iter().any(|frame| known(frame).meaning == Meaning::Device)
+    }
+
     /// Whether a library on its stack waits for peers on the device.
     pub fn offloads(&self) -> bool {
         self.stack.iter().any(|frame| known(frame).meaning == Meaning::Offloads)
@@ -379,7 +385,12 @@ fn classify<'a>(stack: &[&Frame], state: State, syscall: Option<&'a Syscall>, ma
         (State::Sleeping, _, Some(Within { meaning: Meaning::Runtime, .. })) => Doing::Idle,
         (_, _, Some(call)) => Doing::Within(call),
         (_, Some(routine), _) => Doing::Mpi(routine),
-        _ if in_pool => Doing::Idle,
+        // A task that ends in a tail call to the C library leaves no frame of its own.
+        _ if in_pool
+            && syscall.is_none_or(|call| call.name.starts_with("futex") || call.name == "sched_yield") =>
+        {
+            Doing::Idle
+        }
         (State::Running, ..) => Doing::Running,
         _ if syscall.is_some_and(|call| is_timed_sleep(call, stack)) => Doing::Sleeping,
         _ => Doing::Blocked(syscall),

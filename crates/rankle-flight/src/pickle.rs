@@ -131,8 +131,13 @@ impl<'a> Machine<'a> {
             Object::Plain(value) => Some(value.clone()),
             Object::List(items) => items.iter().map(inner).collect(),
             Object::Dictionary(items) => {
-                let key = |key: Value| key.as_str().map_or_else(|| key.to_string(), str::to_owned);
-                let pairs = items.as_chunks().0.iter().map(|[a, b]| Some((key(inner(a)?), inner(b)?)));
+                // Spelling out a key that holds keys would double its length at each level.
+                let key = |key: Value| match key {
+                    Value::String(text) => Some(text),
+                    Value::Array(_) | Value::Object(_) => None,
+                    plain => Some(plain.to_string()),
+                };
+                let pairs = items.as_chunks().0.iter().map(|[a, b]| Some((key(inner(a)?)?, inner(b)?)));
                 pairs.collect::<Option<_>>().map(Value::Object)
             }
         }

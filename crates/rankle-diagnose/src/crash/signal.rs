@@ -9,8 +9,8 @@ use crate::layers::{Layer, layer};
 use crate::thread::commonest;
 use rankle_model::{Certainty, Frame, HeapFault, Kind, Misuse, Signal};
 
-const CHECK_HEAP: &str =
-    "rerun with `rankle run --check-heap`, which stops at the write that does the damage";
+const CHECK_HEAP: &str = "rerun with `rankle run --check-heap`, which stops at the write that does the damage; if this \
+     happens only under it, a library frees blocks behind its back, as with RTLD_DEEPBIND";
 const SANITIZE: &str = "build with -fsanitize=address, or for Fortran -fcheck=bounds, and rerun a small case";
 const HEAP_DAMAGE: &[&str] = &[
     "free(): ",

@@ -101,7 +101,7 @@ fn may_be_healthy(job: &Job, graph: &Graph) -> Option<String> {
             .iter()
             .filter_map(|view| view.awaited_worker())
             .any(|worker| worker.main.doing == Doing::Sleeping)
-        || leads().any(|lead| lead.in_file_io())
+        || leads().chain(live.iter().flat_map(|view| &view.threads)).any(|thread| thread.in_file_io())
         || job.with_status(Status::Waiting).any(|at| library::awaits_storage(job, graph, at))
         || (job.is_probed() || job.ranks.len() > 1)
             && leads().all(|lead| lead.doing == Doing::Sleeping)
@@ -193,7 +193,9 @@ fn blame(job: &Job, graph: &Graph, roots: Vec<Root>, certainty: Certainty) -> Ve
         if let Some(finding) = runtime::finding(job, &stranded, certainty) {
             return vec![finding];
         }
-        let unexplained = stranded.iter().all(|&at| job.ranks[at].waits.is_empty());
+        let unexplained = stranded
+            .iter()
+            .all(|&at| job.ranks[at].waits.is_empty() && !library::awaits_storage(job, graph, at));
         let outlier = unexplained.then(|| outlier::finding(job)).flatten();
         findings.push(outlier.unwrap_or_else(|| library::finding(job, graph, &stranded, certainty)));
     }

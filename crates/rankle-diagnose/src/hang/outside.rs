@@ -114,8 +114,11 @@ fn finding(job: &Job, blamed: &[usize], certainty: Certainty) -> Finding {
 
     // Work that takes longer than ever before looks the same, so only the user can say it is hung.
     let asked = job.case.reason.is_users_measure();
-    let self_evident =
-        doing(view) == Doing::Stopped || view.lead().is_some_and(|lead| lead.mutex_owner().is_some());
+    let never_unlocked = |lead: &ThreadView| {
+        lead.mutex_owner().is_some_and(|owner| view.thread(owner).is_none())
+            || view.mutex_cycle(lead).is_some()
+    };
+    let self_evident = doing(view) == Doing::Stopped || view.lead().is_some_and(never_unlocked);
     let on_pipe = matches!(doing(view), Doing::Blocked(Some(s)) if matches!(s.target, Some(Target::File { regular: false, .. })));
     if !asked && (view.computing || passed_on || !(self_evident || on_pipe && waiting.is_some())) {
         draft.finding.spare =

@@ -79,7 +79,14 @@ impl<'a> RankView<'a> {
     /// The worker that the lead thread waits for, unless all are idle.
     pub fn awaited_worker(&self) -> Option<&Worker<'a>> {
         let lead = self.lead().filter(|lead| matches!(lead.doing, Doing::Blocked(_) | Doing::Sleeping))?;
-        lead.stack[lead.own? + 1..].iter().find(|frame| is_from(frame, AWAITS_WORKERS))?;
+        let call = lead.stack[lead.own? + 1..].iter().find(|frame| is_from(frame, AWAITS_WORKERS))?;
+        // A future may as well be a thread's. A pool of processes has a thread that manages it.
+        let mut frames = self.threads.iter().flat_map(|thread| &thread.stack);
+        if is_from(call, &["/concurrent/futures/"])
+            && !frames.any(|frame| is_from(frame, &["/concurrent/futures/process.py"]))
+        {
+            return None;
+        }
         let busy = self.workers.iter().filter(|worker| worker.main.own.is_some());
         // One that is blocked may only be waiting for one that runs.
         busy.min_by_key(|worker| (worker.awaits_child(), worker.main.doing != Doing::Running))

@@ -76,11 +76,11 @@ pub fn unnamed_team_wait(stack: &[&Frame]) -> Option<Within> {
     let own = stack.iter().rposition(|frame| known(frame).layer == Layer::Program)?;
     let in_region = stack[..own].iter().any(|frame| known(frame).layer == Layer::Pool);
     let callee = known(stack.get(own + 1)?);
-    (in_region && callee.layer == Layer::Pool && callee.meaning == Meaning::Library).then_some(Within {
-        meaning: Meaning::Barrier,
-        layer: "OpenMP",
-        at: own + 1,
-    })
+    let name = stack[own + 1].function.as_deref();
+    let waits =
+        name.is_none_or(|name| ["wait", "lock", "barrier", "spin"].iter().any(|part| name.contains(part)));
+    (in_region && waits && callee.layer == Layer::Pool && callee.meaning == Meaning::Library)
+        .then_some(Within { meaning: Meaning::Barrier, layer: "OpenMP", at: own + 1 })
 }
 
 /// The outermost frame of a runtime that runs the program's tasks.

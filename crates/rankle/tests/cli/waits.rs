@@ -114,3 +114,11 @@ fn slow_collective_write(lab: &Lab, mpi: &Mpi) {
     let run = assert_healthy(lab, lab.run(&format!("{RUN_AND_KILL} -- {} {program}", mpi.launcher(4))));
     assert_mentions(&run.stdout, &["late"]);
 }
+
+#[test]
+fn sleeping_task_that_will_send_is_no_deadlock() {
+    let Some(mpi) = Mpi::any() else { return };
+    let lab = Lab::new();
+    let job = format!("{} {}", mpi.launcher(2), mpi.build(&lab, "late_sender.c", &["-fopenmp"]));
+    assert_healthy(&lab, lab.run(&format!("rankle run --out record --on-hang kill -- {job}")));
+}
