@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Charm++, Realm, libfabric and OpenCL, for the tests of runtimes other than MPI.
-apt_install libfabric-dev=/usr/include/rdma/fabric.h ocl-icd-opencl-dev=/usr/include/CL/cl.h \
+apt_install libfabric-dev=/usr/include/rdma/fabric.h 'ocl-icd-opencl-dev=/usr/lib/*/libOpenCL.so' \
   pocl-opencl-icd=/etc/OpenCL/vendors/pocl.icd
 conda_install charm4py python python=3.11 pip
 

@@ -79,8 +79,6 @@ fn rank_that_has_exited(lab: &Lab, mpi: &Mpi) {
     let launcher = lab.processes().into_iter().find(|process| process.0.to_string() == rank.status("PPid"));
     launcher.expect("the rank's parent").signal(libc::SIGSTOP);
     rank.signal(libc::SIGKILL);
-    job.until_reported();
-    let report = job.stderr();
-    assert_mentions(&report, &["rank 2"]);
-    assert_mentions(&report, &["exited", "exiting", "has ended", "died"]);
+    job.until("a report", || job.stderr().contains("for rank 2, which has exited").then_some(()));
+    assert_mentions(&job.stderr(), &["killed: rank 2 got SIGKILL"]);
 }
