@@ -9,7 +9,7 @@ use crate::job::Job;
 use crate::matching::{self, Match};
 use crate::thread::commonest;
 use rankle_model::{Certainty, Channel, Finding, Op};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Lines of evidence for the members of one cycle.
 const SHOWN: usize = 4;
@@ -59,7 +59,10 @@ fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Cer
     blamed.dedup();
     let ranks = job.set(blamed.iter().copied());
     let one_sided = waiters.iter().find(|(_, need)| !inside(need.on) || message_of(need.on).is_none());
-    let &(first, need) = one_sided.unwrap_or(&waiters[0]);
+    // A member that sends into a cycle of other calls has most likely left the common path.
+    let sends = |waiter: &&(usize, &Need)| matches!(waiter.1.op, Op::Send(_));
+    let sender = waiters.iter().find(sends).filter(|_| waiters.iter().filter(sends).count() == 1);
+    let &(first, need) = one_sided.or(sender).unwrap_or(&waiters[0]);
     let view = &job.ranks[first];
     let verb = if view.polls() { "polls" } else { "waits" };
     let what = awaited(job, graph, need);
@@ -80,7 +83,15 @@ fn finding(job: &Job, graph: &Graph, mut members: Vec<usize>, mut certainty: Cer
         None if blamed.len() == 1 => {
             format!("rank {} is deadlocked: it waits for itself in {}", view.rank(), view.routine())
         }
-        None => format!("{} wait for each other in {}, in a deadlock cycle", ranks.named(), view.routine()),
+        None => {
+            let routines =
+                Vec::from_iter(BTreeSet::from_iter(blamed.iter().map(|&at| job.ranks[at].routine())));
+            format!(
+                "{} wait for each other in {}, in a deadlock cycle",
+                ranks.named(),
+                routines.join(" and ")
+            )
+        }
     };
     if let Some(others) = others_wait(job, &ranks) {
         summary += &format!("; {others} behind {}", ranks.verb("it", "them"));

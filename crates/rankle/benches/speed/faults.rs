@@ -56,14 +56,14 @@ pub fn injection() {
         (
             format!("{} {program} {fault} {rank} {step} {stage}", mpi.launcher(size)),
             fault,
-            rank,
+            (rank, size),
             STAGES[stage],
         )
     };
 
-    let (mut right, mut wrong, mut delays) = (0, 0, [Vec::new(), Vec::new()]);
+    let (mut right, mut paired, mut wrong, mut delays) = (0, 0, 0, [Vec::new(), Vec::new()]);
     for _ in 0..RUNS {
-        let (launch, fault, rank, stage) = draw(&[&CRASHES[..], &HANGS].concat());
+        let (launch, fault, (rank, size), stage) = draw(&[&CRASHES[..], &HANGS].concat());
         let job = lab.start(&format!("{RUN} --on-hang kill --grace 1s -- {launch}"));
         let reported = poll(DEADLINE, || job.stderr().lines().any(is_verdict).then(SystemTime::now));
         job.process().signal(libc::SIGTERM);
@@ -76,8 +76,13 @@ pub fn injection() {
         }
         // The compiler's copies of a function are named like `limit_slopes.part.0`.
         let function = finding["frame"]["function"].as_str().and_then(|name| name.split('.').next());
-        if finding["ranks"].as_str() == Some(&rank.to_string()) && function == Some(stage) {
+        let blames = |ranks: String| finding["ranks"].as_str() == Some(&ranks) && function == Some(stage);
+        // A send that nobody receives makes a cycle of two, and the members of a cycle are to blame.
+        let pair = if rank + 1 == size { format!("0,{rank}") } else { format!("{rank}-{}", rank + 1) };
+        if blames(rank.to_string()) {
             right += 1;
+        } else if fault == "stray-send" && blames(pair) {
+            (right, paired) = (right + 1, paired + 1);
         } else {
             wrong += (finding["certainty"] == "proven") as usize;
             println!("  missed: {launch}\n    {}", finding["summary"]);
@@ -89,6 +94,7 @@ pub fn injection() {
         "%",
         Bar::AtLeast(95.0),
     );
+    show("of those, stray sends that were put down to both ends", paired as f64, "");
     show("misses that were called proven", wrong as f64, "");
     for (what, delays) in
         ["crash", "hang (--stall-after 2s)"].iter().zip(&delays).filter(|pair| !pair.1.is_empty())

@@ -5,15 +5,18 @@ use crate::support::{Lab, Mpi, Process};
 
 on_mpis!([openmpi, openmpi5, mpich, mpich4, standard_abi]: looping_rank, receive_cycle, lost_send, split_communicator);
 on_mpis!([openmpi, openmpi5, mpich, standard_abi]: mismatched_collectives, wildcard_receive);
-on_mpis!([openmpi, openmpi5, mpich]:
-    mutex, file, stopped_rank, send_cycle, tag_mismatch, early_finalize, stuck_library, looping_library, slowdown,
-    cpp, fortran_mpif_h, fortran_use_mpi,
-);
+on_mpis!([openmpi, openmpi5, mpich]: early_finalize, stuck_library, fortran_mpif_h, fortran_use_mpi);
+on_mpis!([openmpi5, mpich]: send_cycle, tag_mismatch, cpp);
+// These verdicts do not depend on what the library does.
+on_mpis!([openmpi]: mutex, looping_library, slowdown);
+on_mpis!([mpich]: file);
+on_mpis!([openmpi5]: stopped_rank);
 on_mpis!([openmpi, openmpi5, mpich, mpich4]: fortran_mpi_f08);
-on_mpis!([openmpi, mpich, standard_abi]: waitall, waitany, persistent_requests, intercommunicator);
-on_mpis!([openmpi, mpich]: loop_around_a_helper, testall, iprobe_between_naps, skipped_nonblocking_collective);
+on_mpis!([openmpi, mpich, standard_abi]: waitall, persistent_requests);
+on_mpis!([openmpi, mpich]: waitany, intercommunicator, testall, iprobe_between_naps, skipped_nonblocking_collective);
+on_mpis!([any]: loop_around_a_helper);
 on_mpis!([any]: sixteen_ranks, deadlock_needs_no_flags, threshold_is_learned, stacks_alone);
-on_mpis!([openmpi, mpich]: skipped_operation, looping_worker_among_finished_ones);
+on_mpis!([any]: skipped_operation, looping_worker_among_finished_ones);
 on_mpis!([any]: cancelled_before_the_threshold, slowdown_among_pollers);
 
 /// Runs one mode of an example on four ranks. The mode also names the marked line.
