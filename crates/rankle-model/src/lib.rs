@@ -8,6 +8,7 @@ mod cluster;
 mod ending;
 mod failure;
 mod finding;
+pub mod fingerprint;
 mod lines;
 pub mod log;
 mod mpi;
@@ -23,6 +24,7 @@ pub use cluster::{Batch, Scheduler, host_list};
 pub use ending::{Clock, Cutoff, Fate, Silence};
 pub use failure::{Cause, Failure, HeapFault, Misuse, Oom, PastCall, Scene, Sender, Signal};
 pub use finding::{Certainty, Evidence, Finding, Group, Kind, Path, Report};
+pub use fingerprint::Fingerprint;
 pub use lines::{Framed, Lines, Lookup};
 pub use mpi::{Call, Channel, Collective, Comm, CommId, Envelope, Mpi, MpiThread, Op, WORLD};
 pub use observation::{

@@ -192,4 +192,8 @@ pub struct Run {
     pub cutoff: Option<crate::Cutoff>,
     /// Those that were not heard of again.
     pub silences: Vec<crate::Silence>,
+    pub fingerprint: crate::Fingerprint,
+    /// When `rankle run` started, and when it saw the job end, in seconds since 1970.
+    pub began: Option<Seconds>,
+    pub finished: Option<Seconds>,
 }

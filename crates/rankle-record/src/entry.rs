@@ -63,6 +63,8 @@ pub enum Entry {
         /// The nodes that had ranks.
         #[serde(default)]
         hosts: Vec<String>,
+        #[serde(default)]
+        at: Option<Seconds>,
     },
 }
 

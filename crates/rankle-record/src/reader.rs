@@ -105,8 +105,8 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
     let mut lines = Lines::default();
     for entry in entries {
         match entry {
-            Entry::Start { program, attached, batch, .. } => {
-                (run.program, run.attached, run.batch) = (program, attached, batch)
+            Entry::Start { program, attached, batch, at, .. } => {
+                (run.program, run.attached, run.batch, run.began) = (program, attached, batch, Some(at))
             }
             Entry::Pulse(pulse) if !run.ended => drop(hosts.insert(pulse.host)),
             Entry::Withdrawn { round } => cases.retain(|case: &Case| case.round != round),
@@ -123,8 +123,8 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
             Entry::Lines(lookups) => lines.add(lookups),
             Entry::Resumed { round, after } => drop(resumed.insert(round, after)),
             Entry::Note(note) if !run.notes.contains(&note) => run.notes.push(note),
-            Entry::End { exit_code, hosts } => {
-                (run.exit_code, run.hosts, run.ended) = (exit_code, hosts, true)
+            Entry::End { exit_code, hosts, at } => {
+                (run.exit_code, run.hosts, run.finished, run.ended) = (exit_code, hosts, at, true)
             }
             _ => {}
         }

@@ -2,9 +2,12 @@
 //!
 //! This crate is internal to rankle and has no stable interface. The JSON that it writes has.
 
+pub mod diff;
+pub mod hunt;
 mod json;
 pub mod nodes;
 mod peaks;
+pub mod runs;
 mod text;
 mod tree;
 

@@ -40,6 +40,9 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
   dmesg -T | rankle explain --json -
   rankle explain cores/ old-build/solver")]
     Explain(Explain),
+    Diff(crate::diff::Diff),
+    Runs(crate::runs::Runs),
+    Hunt(crate::hunt::Hunt),
     /// List the producers whose messages rankle knows, and run every signature's example
     #[command(after_help = "Example:\n  rankle signatures ~/.config/rankle/signatures")]
     Signatures {
@@ -62,13 +65,22 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
         serve: bool,
     },
     #[command(hide = true)]
-    Enter { program: PathBuf, arguments: Vec<OsString> },
+    Enter {
+        program: PathBuf,
+        arguments: Vec<OsString>,
+    },
     #[command(hide = true)]
-    Scout { job: String, samples: usize },
+    Scout {
+        job: String,
+        samples: usize,
+    },
     #[command(hide = true)]
     Witness,
     #[command(hide = true)]
-    Relay { socket: String, pattern: Regex },
+    Relay {
+        socket: String,
+        pattern: Regex,
+    },
 }
 
 #[derive(Args)]
@@ -179,7 +191,7 @@ pub struct Style {
     pub verbose: bool,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     match humantime::parse_duration(text) {
         Ok(duration) if duration <= YEAR => Ok(duration),

@@ -1,9 +1,12 @@
 //! The `rankle` command: arguments, wiring and exit codes.
 
 mod arguments;
+mod diff;
 mod explain;
+mod hunt;
 mod nodes;
 mod prune;
+mod runs;
 
 use anyhow::{Result, bail};
 use arguments::{Arguments, Attach, Command, OnHang, Run};
@@ -31,6 +34,9 @@ fn main() {
         Command::Run(arguments) => std::process::exit(run(arguments)),
         Command::Attach(arguments) => attach(arguments),
         Command::Explain(arguments) => explain::explain(arguments),
+        Command::Diff(arguments) => diff::diff(arguments),
+        Command::Runs(arguments) => runs::runs(arguments),
+        Command::Hunt(arguments) => hunt::hunt(arguments),
         Command::Signatures { folder } => signatures(folder),
         Command::Prune(arguments) => prune::prune(arguments),
         Command::Nodes(arguments) => nodes::nodes(arguments),

@@ -68,7 +68,7 @@ fn record(run: &Run, out: &Path) -> std::io::Result<()> {
         entries.push(Entry::Examined(case.clone()));
     }
     entries.extend(run.notes.iter().cloned().map(Entry::Note));
-    entries.push(Entry::End { exit_code: None, hosts: run.hosts.clone() });
+    entries.push(Entry::End { exit_code: None, hosts: run.hosts.clone(), at: None });
     let folder = session::folder(Some(out), session::new_run_name());
     folder.create()?;
     Writer::create(folder.whole())?.append(&entries)

@@ -49,7 +49,11 @@ impl Coordinator {
         if hosts.is_empty() {
             hosts.insert(session::host());
         }
-        journal.write(Entry::End { exit_code: ending.exit_code, hosts: hosts.into_iter().collect() });
+        journal.write(Entry::End {
+            exit_code: ending.exit_code,
+            hosts: hosts.into_iter().collect(),
+            at: Some(session::now()),
+        });
         let ((closed, is_closed), folder) = (mpsc::channel::<()>(), session.folder.clone());
         let closing = thread::Builder::new().name("closing".into()).spawn(move || {
             if let (true, Some(parts)) = (journal.close(), parts) {

@@ -217,7 +217,7 @@ impl Swarm {
             entries.extend([ask(1), ask(2), Entry::Examined(case)]);
         }
         let hosts = (0..self.nodes).map(|node| self.host(node)).collect();
-        entries.push(Entry::End { exit_code: Some(if self.crashes() { 139 } else { 124 }), hosts });
+        entries.push(Entry::End { exit_code: Some(if self.crashes() { 139 } else { 124 }), hosts, at: None });
         entries
     }
 

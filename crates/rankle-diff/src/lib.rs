@@ -1,0 +1,23 @@
+//! What differs between two runs, without I/O.
+//!
+//! This crate is internal to rankle and has no stable interface.
+
+use rankle_model::Fingerprint;
+use rankle_model::fingerprint::Key;
+use std::collections::BTreeSet;
+
+/// A fact that two runs do not share. `None` is a run that lacks it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub key: Key,
+    pub a: Option<String>,
+    pub b: Option<String>,
+}
+
+/// Most suspicious first, and without noise.
+pub fn changes(a: &Fingerprint, b: &Fingerprint) -> Vec<Change> {
+    let keys = BTreeSet::from_iter(a.facts.keys().chain(b.facts.keys()).filter(|key| !key.is_noise()));
+    let change =
+        |key: &Key| Change { key: key.clone(), a: a.facts.get(key).cloned(), b: b.facts.get(key).cloned() };
+    keys.into_iter().map(change).filter(|change| change.a != change.b).collect()
+}

@@ -1,0 +1,1 @@
+//! A hunt's progress and answer, for the terminal and as JSON.

@@ -1,0 +1,1 @@
+//! What a record says of how its job was run.
