@@ -119,8 +119,7 @@ fn squeue(options: &[&str]) -> Result<String> {
 
 /// Sorted.
 fn expand(list: &str) -> Result<Vec<String>> {
-    let names = ask(Command::new("scontrol").args(["show", "hostnames", list]), DEADLINE)?;
-    let mut names = Vec::from_iter(names.lines().map(str::to_owned));
+    let mut names = rankle_model::hosts::expand(list)?;
     names.sort_unstable();
     Ok(names)
 }

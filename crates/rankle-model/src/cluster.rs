@@ -1,7 +1,6 @@
-//! A scheduler's job, and lists of its nodes.
+//! A scheduler's job.
 
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,58 +60,5 @@ impl Batch {
         let id = self.array.as_ref().map_or(&self.id, |array| &array.0);
         let plain = id.chars().take_while(|&c| c != '.').filter(char::is_ascii_alphanumeric).take(24);
         self.scheduler.name().to_ascii_lowercase().chars().chain(plain).collect()
-    }
-}
-
-/// `gpu[01-03,07],login`, as Slurm reads and writes it.
-pub fn host_list<S: AsRef<str>>(hosts: impl IntoIterator<Item = S>) -> String {
-    let mut families: BTreeMap<String, BTreeSet<(usize, Option<u64>)>> = BTreeMap::new();
-    for host in hosts {
-        let host = host.as_ref();
-        let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
-        let number = host[stem.len()..].parse::<u32>().ok().map(u64::from);
-        let stem = if number.is_some() { stem } else { host };
-        families.entry(stem.to_owned()).or_default().insert((host.len() - stem.len(), number));
-    }
-    let mut names = Vec::new();
-    for (stem, members) in families {
-        // Each has its width, and its first and last number.
-        let mut ranges: Vec<(usize, u64, u64)> = Vec::new();
-        for &(width, number) in &members {
-            match (number, ranges.last_mut()) {
-                (None, _) => names.push(stem.clone()),
-                (Some(number), Some((first_width, _, last)))
-                    if number == *last + 1 && format!("{number:00$}", *first_width).len() == width =>
-                {
-                    *last = number
-                }
-                (Some(number), _) => ranges.push((width, number, number)),
-            }
-        }
-        let spell = |&(width, first, last): &(usize, u64, u64)| match first == last {
-            true => format!("{first:0width$}"),
-            false => format!("{first:0width$}-{last:0width$}"),
-        };
-        match &ranges[..] {
-            [] => {}
-            [only] if only.1 == only.2 => names.push(stem + &spell(only)),
-            _ => names.push(format!("{stem}[{}]", Vec::from_iter(ranges.iter().map(spell)).join(","))),
-        }
-    }
-    names.join(",")
-}
-
-#[cfg(test)]
-mod tests {
-    fn list(hosts: &str) -> String {
-        super::host_list(hosts.split_whitespace())
-    }
-
-    #[test]
-    fn hosts_fold_into_ranges_and_keep_their_zeros() {
-        assert_eq!(list("n10 n9 n2 n1 n3 n2"), "n[1-3,9-10]");
-        assert_eq!(list("gpu07 gpu099 gpu100 gpu08 login gpu"), "gpu,gpu[07-08,099-100],login");
-        assert_eq!(list("n9 n010 x1c0s1b0n1 n2.site"), "n[9,010],n2.site,x1c0s1b0n1");
-        assert_eq!(list(""), "");
     }
 }

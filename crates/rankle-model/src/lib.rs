@@ -9,6 +9,7 @@ mod ending;
 mod failure;
 mod finding;
 pub mod fingerprint;
+pub mod hosts;
 mod lines;
 pub mod log;
 mod mpi;
@@ -20,11 +21,12 @@ mod signal;
 mod stack;
 
 pub use account::{Account, Event, Outcome, Request, Site, Stock, Tally};
-pub use cluster::{Batch, Scheduler, host_list};
+pub use cluster::{Batch, Scheduler};
 pub use ending::{Clock, Cutoff, Fate, Silence};
 pub use failure::{Cause, Failure, HeapFault, Misuse, Oom, PastCall, Scene, Sender, Signal};
 pub use finding::{Certainty, Evidence, Finding, Group, Kind, Path, Report};
 pub use fingerprint::Fingerprint;
+pub use hosts::host_list;
 pub use lines::{Framed, Lines, Lookup};
 pub use mpi::{Call, Channel, Collective, Comm, CommId, Envelope, Mpi, MpiThread, Op, WORLD};
 pub use observation::{

@@ -9,7 +9,6 @@
 mod chance;
 mod check;
 mod history;
-pub mod hosts;
 mod peers;
 pub mod sheet;
 mod sweep;
@@ -18,5 +17,6 @@ mod verdict;
 pub use chance::{Sign, Suspect, Trial};
 pub use check::{Check, Identity, Name, Node, Status, Versions, measure};
 pub use history::{Cell, Change, History, Row, Tally};
+pub use rankle_model::hosts;
 pub use sweep::{Entry, Standing, Sweep, date};
 pub use verdict::{Judged, Verdict, judge};

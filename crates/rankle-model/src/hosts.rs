@@ -1,7 +1,7 @@
-//! Reads lists of hosts as Slurm and Flux write them, and orders hosts as people count.
+//! Reads and writes lists of hosts as Slurm and Flux do, and orders hosts as people count.
 
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// More than any machine has. A slip such as `n[1-99999999999]` must not fill the memory.
 pub const MOST: usize = 200_000;
@@ -54,6 +54,44 @@ fn names(pattern: &str, room: usize) -> Result<Vec<String>> {
     }
 }
 
+/// `gpu[01-03,07],login`, as Slurm reads and writes it.
+pub fn host_list<S: AsRef<str>>(hosts: impl IntoIterator<Item = S>) -> String {
+    let mut families: BTreeMap<String, BTreeSet<(usize, Option<u64>)>> = BTreeMap::new();
+    for host in hosts {
+        let host = host.as_ref();
+        let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
+        let number = host[stem.len()..].parse::<u32>().ok().map(u64::from);
+        let stem = if number.is_some() { stem } else { host };
+        families.entry(stem.to_owned()).or_default().insert((host.len() - stem.len(), number));
+    }
+    let mut names = Vec::new();
+    for (stem, members) in families {
+        // Each has its width, and its first and last number.
+        let mut ranges: Vec<(usize, u64, u64)> = Vec::new();
+        for &(width, number) in &members {
+            match (number, ranges.last_mut()) {
+                (None, _) => names.push(stem.clone()),
+                (Some(number), Some((first_width, _, last)))
+                    if number == *last + 1 && format!("{number:00$}", *first_width).len() == width =>
+                {
+                    *last = number
+                }
+                (Some(number), _) => ranges.push((width, number, number)),
+            }
+        }
+        let spell = |&(width, first, last): &(usize, u64, u64)| match first == last {
+            true => format!("{first:0width$}"),
+            false => format!("{first:0width$}-{last:0width$}"),
+        };
+        match &ranges[..] {
+            [] => {}
+            [only] if only.1 == only.2 => names.push(stem + &spell(only)),
+            _ => names.push(format!("{stem}[{}]", Vec::from_iter(ranges.iter().map(spell)).join(","))),
+        }
+    }
+    names.join(",")
+}
+
 /// A key that puts `n9` before `n10`.
 pub fn order(host: &str) -> Vec<(usize, Vec<u8>)> {
     let parts = host.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
@@ -70,11 +108,23 @@ pub fn key(host: &str) -> String {
 mod tests {
     use super::*;
 
+    fn list(hosts: &str) -> String {
+        host_list(hosts.split_whitespace())
+    }
+
+    #[test]
+    fn hosts_fold_into_ranges_and_keep_their_zeros() {
+        assert_eq!(list("n10 n9 n2 n1 n3 n2"), "n[1-3,9-10]");
+        assert_eq!(list("gpu07 gpu099 gpu100 gpu08 login gpu"), "gpu,gpu[07-08,099-100],login");
+        assert_eq!(list("n9 n010 x1c0s1b0n1 n2.site"), "n[9,010],n2.site,x1c0s1b0n1");
+        assert_eq!(list(""), "");
+    }
+
     #[test]
     fn lists_unfold_and_keep_their_zeros() {
         let hosts = expand("gpu[08-10,3], r[1-2]n[1-2]b login,gpu3").unwrap();
         assert_eq!(hosts.join(" "), "gpu08 gpu09 gpu10 gpu3 r1n1b r1n2b r2n1b r2n2b login");
-        assert_eq!(expand(&rankle_model::host_list(&hosts)).unwrap().len(), hosts.len());
+        assert_eq!(expand(&host_list(&hosts)).unwrap().len(), hosts.len());
     }
 
     #[test]
