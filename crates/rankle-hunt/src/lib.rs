@@ -4,6 +4,7 @@
 //! This crate is internal to rankle and has no stable interface.
 
 pub mod ordered;
+pub mod rate;
 pub mod settings;
 
 use serde::{Deserialize, Serialize};
