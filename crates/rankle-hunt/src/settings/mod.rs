@@ -276,7 +276,7 @@ fn doubts(belief: &Belief) -> Vec<String> {
     let exposed = belief.tallies.iter().filter(|tally| !leader.rule.is_safe(tally.point));
     let rates = Vec::from_iter(exposed.map(|tally| Rate::of(tally.passed as usize, tally.failed as usize)));
     let lowest = rates.iter().map(|rate| rate.high).fold(1.0, f64::min);
-    if rates.iter().any(|rate| rate.low > 2.0 * lowest) {
+    if rates.iter().any(|rate| rate.low > 1.5 * lowest) {
         doubts.push(
             "the failure is much rarer with some settings than with others, so those that this answer calls safe \
              may only make it rarer still"
