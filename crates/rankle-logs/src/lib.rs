@@ -23,6 +23,6 @@ mod search;
 mod signatures;
 pub mod traces;
 
-pub use read::{Reading, read, read_one};
+pub use read::{Reading, read, read_aloud, read_one};
 pub use search::{job_in_name, logs_under};
 pub use signatures::{Catalogue, Producer, site_folders};

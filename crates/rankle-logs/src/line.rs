@@ -2,6 +2,9 @@
 
 use rankle_model::log::{Place, Quote, Speaker};
 
+/// Takes every line that is not blank, in order.
+pub type Listener<'a> = &'a mut dyn FnMut(&Line);
+
 pub struct Line<'a> {
     pub place: Place,
     /// As in the file, but without colour codes, NUL bytes and its ending.

@@ -1,6 +1,7 @@
 //! Reads many files on several threads, and gives one log for each job.
 
 use crate::dumps::DumpReader;
+use crate::line::Listener;
 use crate::scan::{Harvest, Trouble};
 use crate::signatures::Catalogue;
 use crate::traces::Traces;
@@ -29,6 +30,26 @@ type Input<'a> = (&'a Path, Speaker);
 
 /// `-` is standard input.
 pub fn read(catalogue: &Catalogue, paths: &[PathBuf]) -> Reading {
+    let mut reading = Reading::default();
+    for (job, inputs) in by_job(paths) {
+        let log = read_job(catalogue, &inputs, &mut reading, None);
+        reading.logs.extend(log.map(|log| Log { job, ..log }));
+    }
+    reading
+}
+
+/// Reads only the job with the highest number, and every line of it. A pipe can be read just once, so
+/// that is done in the same pass.
+pub fn read_aloud(catalogue: &Catalogue, paths: &[PathBuf], listener: Listener) -> Reading {
+    let mut reading = Reading::default();
+    if let Some((job, inputs)) = by_job(paths).next() {
+        let log = read_job(catalogue, &inputs, &mut reading, Some(listener));
+        reading.logs.extend(log.map(|log| Log { job, ..log }));
+    }
+    reading
+}
+
+fn by_job(paths: &[PathBuf]) -> impl Iterator<Item = (Option<String>, Vec<Input<'_>>)> {
     let paths = Vec::from_iter(paths.iter().map(PathBuf::as_path));
     let mut jobs: BTreeMap<(usize, Option<String>), Vec<Input>> = BTreeMap::new();
     for (path, writer) in paths.iter().zip(naming::speakers(&paths)) {
@@ -39,33 +60,34 @@ pub fn read(catalogue: &Catalogue, paths: &[PathBuf]) -> Reading {
     if jobs.keys().filter(|job| job.1.is_some()).count() == 1 {
         jobs = BTreeMap::from([((0, None), jobs.into_values().rev().flatten().collect())]);
     }
-    let mut reading = Reading::default();
-    for ((_, job), inputs) in jobs.into_iter().rev() {
-        let log = read_job(catalogue, &inputs, &mut reading);
-        reading.logs.extend(log.map(|log| Log { job, ..log }));
-    }
-    reading
+    jobs.into_iter().rev().map(|((_, job), inputs)| (job, inputs))
 }
 
 /// One log that is at hand. `None` if it is not text.
 pub fn read_one(catalogue: &Catalogue, name: &str, bytes: impl Read) -> Option<Log> {
     let mut harvest = Harvest::default();
-    let _ = harvest.read(catalogue, 0, name, &Speaker::default(), bytes);
+    let _ = harvest.read(catalogue, 0, name, &Speaker::default(), bytes, None);
     gather(catalogue, vec![harvest], 1)
 }
 
-fn read_job(catalogue: &Catalogue, inputs: &[Input], reading: &mut Reading) -> Option<Log> {
+fn read_job(
+    catalogue: &Catalogue,
+    inputs: &[Input],
+    reading: &mut Reading,
+    listener: Option<Listener>,
+) -> Option<Log> {
     // Each thread has a fixed share, so that the result does not depend on their speeds.
-    let share = inputs.len().div_ceil(THREADS);
-    let work = |part: usize| {
+    let share = inputs.len().div_ceil(if listener.is_some() { 1 } else { THREADS });
+    let work = |part: usize, mut listener: Option<Listener>| {
         let (mut harvest, mut troubles) = (Harvest::default(), Vec::new());
         for (source, (path, writer)) in (0..).zip(inputs).skip(part * share).take(share) {
+            let listener = listener.as_mut().map(|listener| listener as Listener);
             let outcome = if *path == Path::new("-") {
-                harvest.read(catalogue, source, "stdin", writer, std::io::stdin())
+                harvest.read(catalogue, source, "stdin", writer, std::io::stdin(), listener)
             } else {
                 let name = path.display().to_string();
                 let file = File::open(path).map_err(Trouble::Broken);
-                file.and_then(|file| harvest.read(catalogue, source, &name, writer, file))
+                file.and_then(|file| harvest.read(catalogue, source, &name, writer, file, listener))
             };
             troubles.extend(outcome.err().map(|trouble| (path.to_path_buf(), trouble)));
         }
@@ -73,12 +95,12 @@ fn read_job(catalogue: &Catalogue, inputs: &[Input], reading: &mut Reading) -> O
     };
     let parts = std::thread::scope(|scope| {
         // A user at their limit of processes gets no thread, and the work is done here.
-        let spawn = |part| (part, std::thread::Builder::new().spawn_scoped(scope, move || work(part)));
+        let spawn = |part| (part, std::thread::Builder::new().spawn_scoped(scope, move || work(part, None)));
         let threads = Vec::from_iter((1..inputs.len().div_ceil(share)).map(spawn));
-        let first = work(0);
+        let first = work(0, listener);
         let rest = threads.into_iter().map(|(part, thread)| match thread {
             Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            Err(_) => work(part),
+            Err(_) => work(part, None),
         });
         Vec::from_iter(std::iter::once(first).chain(rest))
     });

@@ -5,7 +5,7 @@ use crate::dress::Dress;
 use crate::dumps::DumpReader;
 use crate::events::Events;
 use crate::input;
-use crate::line::Line;
+use crate::line::{Line, Listener};
 use crate::message::Message;
 use crate::prefix::Prefixes;
 use crate::remarks::Stretch;
@@ -76,6 +76,7 @@ impl Harvest {
         name: &str,
         writer: &Speaker,
         bytes: impl Read,
+        listener: Option<Listener>,
     ) -> Result<(), Trouble> {
         let mut text = input::open(bytes).map_err(Trouble::Broken)?;
         let mut blocks = Blocks::default();
@@ -85,7 +86,7 @@ impl Harvest {
         }
         let most = if self.sources.len() < FULL_TAILS { TAIL.0 } else { TAIL.1 };
         let mut scan = Scan::new(catalogue, self, source, writer);
-        scan.file(&mut blocks, &mut text);
+        scan.file(&mut blocks, &mut text, listener);
         let lines = scan.place.line - u64::from(blocks.text.last().is_none_or(|&last| last == b'\n'));
         let tail = scan.stretch(&blocks.text, scan.place).remarks(&catalogue.prefixes, most);
         let remarks = lines.saturating_sub(scan.known_count);
@@ -106,7 +107,7 @@ pub fn messages_in<'c>(catalogue: &'c Catalogue, text: &str) -> Vec<Message<'c>>
     let mut scan = Scan { kept: Some(Vec::new()), ..Scan::new(catalogue, &mut harvest, 0, &writer) };
     let mut bytes = text.as_bytes();
     blocks.fill(&mut bytes);
-    scan.file(&mut blocks, &mut bytes);
+    scan.file(&mut blocks, &mut bytes, None);
     scan.kept.unwrap_or_default()
 }
 
@@ -133,10 +134,13 @@ impl<'c, 'h> Scan<'c, 'h> {
     }
 
     /// `blocks` has been filled once.
-    fn file(&mut self, blocks: &mut Blocks, text: &mut impl Read) {
+    fn file(&mut self, blocks: &mut Blocks, text: &mut impl Read, mut listener: Option<Listener>) {
         blocks.advance();
         self.dress = Dress::of(&crate::input::text(&blocks.text[..blocks.text.len().min(LONGEST_LINE)]));
         loop {
+            if let Some(listener) = &mut listener {
+                self.recite(&input::text(&blocks.text[blocks.start..]), listener);
+            }
             self.block(&blocks.text, blocks.start);
             if blocks.has_ended {
                 break;
@@ -152,6 +156,22 @@ impl<'c, 'h> Scan<'c, 'h> {
         self.close(&blocks.text, |_| true);
         self.harvest.traces.end_file();
         self.harvest.dumps.end_file();
+    }
+
+    fn recite(&self, block: &str, listener: Listener) {
+        for (line, pieces) in (self.place.line..).zip(block.split('\n')) {
+            for whole in pieces.split('\r').filter(|piece| !piece.trim_ascii().is_empty()) {
+                let labelled = self.dress.strip(whole);
+                let (body, speaker) = self.catalogue.prefixes.strip(labelled);
+                listener(&Line {
+                    place: Place { line, ..self.place },
+                    whole,
+                    labelled,
+                    body,
+                    speaker: &speaker,
+                });
+            }
+        }
     }
 
     fn block(&mut self, text: &[u8], mut at: usize) {
