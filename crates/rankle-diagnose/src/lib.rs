@@ -31,6 +31,7 @@ mod thread;
 pub use crash::{ends_in_traceback, planned_exit, with_failures};
 pub use draft::shell_word;
 pub use end::{End, near_limit, with_end};
+pub use paths::positions;
 
 use graph::Graph;
 use job::Job;

@@ -1,5 +1,7 @@
 //! Merges the threads of all ranks into groups, and into the branches of one tree.
 
+pub mod positions;
+
 use crate::Detail;
 use crate::graph::{Graph, Need};
 use crate::job::{Job, RankView, Status, Worker};

@@ -1,35 +1,120 @@
 //! What differs between two runs, without I/O.
 //!
+//! `facts` compares fingerprints, `usage` what the runs have used, `lines` their logs, and `stacks` two
+//! snapshots. `noise` knows what only tells one job from another, and `suspicion` orders the rest.
+//!
 //! This crate is internal to rankle and has no stable interface.
 
+mod binaries;
+mod facts;
+mod lines;
+mod lists;
 mod noise;
+mod stacks;
 mod suspicion;
+mod usage;
 
+pub use facts::{Change, changes};
+pub use lines::{Digest, Parting, Sight};
 pub use noise::Noise;
-pub use suspicion::{Suspicion, bearing, suspicion};
+pub use stacks::{Crowd, Motion, Stacks};
+pub use suspicion::{Suspicion, suspicion};
 
-use rankle_model::Fingerprint;
-use rankle_model::fingerprint::Key;
-use std::collections::BTreeSet;
+use facts::{Facts, Origin};
+use rankle_diagnose::positions::Position;
+use rankle_model::{Finding, Report, Run};
 
-/// A fact that two runs do not share. `None` is a run that lacks it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub key: Key,
-    pub a: Option<String>,
-    pub b: Option<String>,
+/// Of two things, the first is always A's.
+pub const SIDES: [&str; 2] = ["A", "B"];
+
+/// All that is known of one of the two.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub report: &'a Report,
+    pub record: Option<&'a Run>,
+    pub log: Option<&'a Digest>,
+    pub positions: &'a [Position],
 }
 
-/// Most suspicious first, and without noise.
-pub fn changes(a: &Fingerprint, b: &Fingerprint) -> Vec<Change> {
-    let noises = [a, b].map(Noise::of);
-    let keys = BTreeSet::from_iter(a.facts.keys().chain(b.facts.keys()).filter(|key| !key.is_noise()));
-    let change =
-        |key: &Key| Change { key: key.clone(), a: a.facts.get(key).cloned(), b: b.facts.get(key).cloned() };
-    let is_real = |Change { key, a, b }: &Change| {
-        a != b && a.as_ref().map(|a| noises[0].steady(key, a)) != b.as_ref().map(|b| noises[1].steady(key, b))
-    };
-    let mut changes = Vec::from_iter(keys.into_iter().map(change).filter(is_real));
-    changes.sort_by_key(|change| std::cmp::Reverse(suspicion(&change.key).weight));
-    changes
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Difference {
+    /// A fingerprint's section, or `printed`, `peak`, `growth`, `site`, `errors`, `line` or `stack`.
+    pub section: &'static str,
+    pub name: String,
+    /// `None` is a side that lacks it.
+    pub values: [Option<String>; 2],
+    /// The same as numbers, for what is measured or counted.
+    pub amounts: [Option<f64>; 2],
+    /// As [`Suspicion::weight`].
+    pub weight: u8,
+    pub why: String,
+    /// What says more than the values do, such as the entries that a list has gained.
+    pub gist: Vec<String>,
+    pub details: Vec<String>,
+    /// What it has in common with others, to follow their count: `libraries have moved from /a to /b`.
+    pub family: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Comparison {
+    /// Most suspicious first.
+    pub differences: Vec<Difference>,
+    /// Job ids and the like.
+    pub noise: Vec<Difference>,
+    pub stacks: Option<Stacks>,
+    pub parting: Option<[Parting; 2]>,
+    /// What both sides have: `settings`, `resources`, `lines`, `stacks`.
+    pub compared: Vec<&'static str>,
+    /// What could not be compared.
+    pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// Returns both where both are known, and says so where one is.
+    fn both<T>(&mut self, what: &'static str, known: [Option<T>; 2]) -> Option<[T; 2]> {
+        match known {
+            [Some(a), Some(b)] => {
+                self.compared.push(what);
+                return Some([a, b]);
+            }
+            [None, None] => {}
+            [a, _] => {
+                let side = SIDES[usize::from(a.is_none())];
+                self.notes.push(format!("only {side} has {what}, so they are not compared"));
+            }
+        }
+        None
+    }
+}
+
+impl<'a> Side<'a> {
+    fn facts(self) -> Option<Facts<'a>> {
+        let Some(run) = self.record.filter(|run| !run.fingerprint.facts.is_empty()) else {
+            return self.log.map(Digest::facts);
+        };
+        let mut facts = Facts::new(&run.fingerprint, Origin::Record);
+        facts.noise.add_hosts(run.hosts.iter().map(String::as_str));
+        run.batch.iter().for_each(|batch| facts.noise.add_job(&batch.id));
+        Some(facts)
+    }
+}
+
+pub fn compare(sides: [Side; 2]) -> Comparison {
+    let mut comparison = Comparison::default();
+    let failures: [Option<&Finding>; 2] = sides.map(|side| side.report.findings.first());
+    if let Some(facts) = comparison.both("settings", sides.map(Side::facts)) {
+        facts::compare(&facts, failures, &mut comparison);
+    }
+    if let Some(used) = comparison.both("resources", sides.map(usage::Used::of)) {
+        comparison.differences.extend(usage::compare(&used, failures));
+    }
+    if let Some(logs) = comparison.both("lines", sides.map(|side| side.log)) {
+        lines::compare(logs, &mut comparison);
+    }
+    let positions = sides.map(|side| Some(side.positions).filter(|positions| !positions.is_empty()));
+    if let Some(positions) = comparison.both("stacks", positions) {
+        stacks::compare(positions, &mut comparison);
+    }
+    comparison.differences.sort_by_key(|difference| std::cmp::Reverse(difference.weight));
+    comparison
 }

@@ -14,6 +14,7 @@ mod samples;
 mod states;
 
 pub use cast::named;
+pub(crate) use samples::examination;
 
 use crate::graph::Graph;
 use crate::job::{Job, Status};

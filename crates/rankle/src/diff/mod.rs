@@ -1,9 +1,144 @@
-//! `rankle diff`.
+//! `rankle diff`: reads both paths as `explain` does, and prints what differs.
+
+use crate::explain::{Loaded, Request, load};
+use crate::{FAILED, print};
+use anyhow::{Context, Result, ensure};
+use rankle_diagnose::positions::{self, Position};
+use rankle_diff::{Digest, Side};
+use rankle_logs::line::Line;
+use rankle_model::log::Log;
+use rankle_model::{Report, Run};
+use rankle_record::Opened;
+use rankle_report::Length;
+use rankle_report::diff::Subject;
+use std::path::{Path, PathBuf};
 
 /// Show what differs between two runs, machines, logs or stack snapshots
 #[derive(clap::Args)]
-pub struct Diff {}
+#[command(after_help = "\
+Examples:
+  rankle diff rankle-runs/GOOD rankle-runs/BAD    settings, libraries and resources of two runs
+  rankle diff slurm-41.out slurm-42.out.gz        the lines and settings that only one log has
+  rankle diff stacks-first stacks-second          which ranks have moved, and which stand still
 
-pub fn diff(_: Diff) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not built yet")
+To compare two machines, make a record on each with `rankle run --out DIR -- COMMAND`.")]
+pub struct Diff {
+    /// A record, a log, stack dumps, a folder of them, or - for standard input
+    #[arg(value_name = "A")]
+    a: PathBuf,
+    /// The same, to compare it with
+    #[arg(value_name = "B")]
+    b: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Show every difference in full, and the noise
+    #[arg(long)]
+    verbose: bool,
+}
+
+/// What one path holds.
+struct Input {
+    name: String,
+    record: Option<Opened>,
+    cores: Option<Run>,
+    report: Report,
+    digest: Option<Digest>,
+    positions: Vec<Position>,
+}
+
+/// Whether it has little but stacks, whose lines are no output of the job.
+fn is_snapshot(log: &Log) -> bool {
+    let (remarks, lines) =
+        log.sources.iter().fold((0, 0), |sum, file| (sum.0 + file.remarks, sum.1 + file.lines));
+    log.dumps.is_some() && 2 * remarks < lines
+}
+
+impl Input {
+    fn read(path: &PathBuf) -> Result<Input> {
+        let mut digest = Digest::default();
+        let mut listener =
+            |line: &Line| digest.add(line.place, line.whole, line.body, line.speaker.host.as_deref());
+        let request = Request {
+            paths: std::slice::from_ref(path),
+            listener: Some(&mut listener),
+            ..Request::default()
+        };
+        let Loaded { mut records, cores, mut logs, reports, has_failed } = load(request)?;
+        if has_failed {
+            std::process::exit(FAILED);
+        }
+        let report = reports
+            .into_iter()
+            .next()
+            .with_context(|| format!("{} has nothing to compare", path.display()))?;
+        let (record, log) = (records.pop().map(|record| record.1), logs.pop());
+        let name = match (&record, log.as_ref().and_then(|log| log.job.as_ref())) {
+            (Some(record), _) if !record.other_runs.is_empty() => record.file.display().to_string(),
+            (None, Some(job)) if path.is_dir() => format!("job {job}, the newest in {}", path.display()),
+            _ => path.display().to_string(),
+        };
+        let looks = record.iter().flat_map(|record| &record.run.examinations);
+        let positions = match (looks.last(), log.as_ref().and_then(|log| log.dumps.as_ref())) {
+            (Some(examination), _) => positions::of_examination(examination),
+            (None, Some(dumps)) => positions::of_dumps(dumps),
+            (None, None) => Vec::new(),
+        };
+        let digest = log.filter(|log| !is_snapshot(log)).map(|log| {
+            digest.finish(&log);
+            digest
+        });
+        Ok(Input { name, record, cores, report, digest, positions })
+    }
+
+    fn run(&self) -> Option<&Run> {
+        self.record.as_ref().map(|record| &record.run).or(self.cores.as_ref())
+    }
+
+    fn side(&self) -> Side<'_> {
+        Side {
+            report: &self.report,
+            record: self.run(),
+            log: self.digest.as_ref(),
+            positions: &self.positions,
+        }
+    }
+
+    fn subject(&self) -> Subject<'_> {
+        let watched = self.record.as_ref().map(|record| &record.run).filter(|run| !run.attached);
+        let finding = self.report.findings.first();
+        let outcome = rankle_runs::outcome(self.run().unwrap_or(&Run::default()), &self.report);
+        Subject {
+            name: self.name.clone(),
+            kind: match (watched, &self.digest) {
+                (Some(_), _) => "record",
+                (None, Some(_)) => "log",
+                (None, None) if !self.positions.is_empty() => "snapshot",
+                (None, None) => "other",
+            },
+            outcome: (watched.is_some() || finding.is_some()).then_some(outcome),
+            finding,
+            lasted: watched.and_then(|run| Some(run.finished? - run.began?)),
+            hosts: self.run().map_or(&[], |run| &run.hosts),
+        }
+    }
+}
+
+pub fn diff(Diff { a, b, json, verbose }: Diff) -> Result<()> {
+    ensure!(
+        a != Path::new("-") || b != a,
+        "standard input can be only one of the two; put the other in a file"
+    );
+    let inputs = [Input::read(&a)?, Input::read(&b)?];
+    let mut comparison = rankle_diff::compare(inputs.each_ref().map(Input::side));
+    let file = |input: &Input| input.record.as_ref()?.file.canonicalize().ok();
+    if file(&inputs[0]).is_some_and(|one| Some(one) == file(&inputs[1])) {
+        comparison.notes.push("A and B are one and the same run; `rankle runs` lists the others".to_owned());
+    }
+    let subjects = inputs.each_ref().map(Input::subject);
+    print(&match (json, verbose) {
+        (true, _) => rankle_report::diff::json(&subjects, &comparison, verbose),
+        (false, true) => rankle_report::diff::text(&subjects, &comparison, Length::Whole),
+        (false, false) => rankle_report::diff::text(&subjects, &comparison, Length::Screen),
+    })
 }

@@ -1,0 +1,254 @@
+//! The kinds of line that only one of two logs has, or has far more often.
+
+mod mask;
+mod settings;
+
+use crate::facts::{Facts, Origin};
+use crate::{Comparison, Difference, SIDES};
+use rankle_model::fingerprint::Section;
+use rankle_model::log::{Log, Place, Role};
+use rankle_model::{Fingerprint, grouped};
+use regex::Regex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use settings::{Name, Settings};
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
+/// The kinds that are kept of a log, and how many more if they are errors.
+const KINDS: usize = 50_000;
+const SPARE: usize = 5_000;
+/// Of the rest, only a bit in a table of this size is kept.
+const BITS: usize = 1 << 27;
+const QUOTED: usize = 400;
+/// What is this many times as frequent, and at least this many lines more, is far more frequent.
+const FACTOR: f64 = 4.0;
+const MORE: u64 = 10;
+
+static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "error|fatal|fail|abort|cannot|could not|unable to|exception|traceback|segmentation|killed|denied|\
+                 refused|timed out|out of memory|assert";
+    Regex::new(&format!(r"(?i-u){words}|\b(?:nan|inf|err)\b")).expect("the pattern is valid")
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tone {
+    Plain,
+    Warning,
+    Error,
+    /// A signature says that it ends a process.
+    Fatal,
+}
+
+/// One line of a log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sight {
+    pub place: Place,
+    /// The file's name.
+    pub source: String,
+    pub text: String,
+}
+
+/// Where a log leaves what it shares with the other.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parting {
+    pub line: Sight,
+    /// That is its last line, and not the first of its own.
+    pub ends: bool,
+}
+
+struct Kind {
+    count: u64,
+    /// How many lines came before the first.
+    after: u64,
+    first: (Place, String),
+    tone: Tone,
+    setting: Option<Name>,
+}
+
+/// What is kept of a log of any length.
+#[derive(Default)]
+pub struct Digest {
+    kinds: FxHashMap<String, Kind>,
+    dropped: Vec<u64>,
+    lines: u64,
+    last: (Place, String),
+    settings: Settings,
+    fingerprint: Fingerprint,
+    parameters: BTreeMap<String, String>,
+    sources: Vec<String>,
+    buffer: String,
+}
+
+fn quoted(line: &str) -> &str {
+    &line[..(0..=QUOTED.min(line.len())).rfind(|&end| line.is_char_boundary(end)).unwrap_or(0)]
+}
+
+/// A word of the table of dropped kinds, and a bit in it.
+fn slot(kind: &str) -> (usize, u64) {
+    let bit = FxBuildHasher.hash_one(kind) as usize % BITS;
+    (bit / 64, 1 << (bit % 64))
+}
+
+impl Digest {
+    /// `body` is the line without its prefixes, which have named `host`.
+    pub fn add(&mut self, place: Place, whole: &str, body: &str, host: Option<&str>) {
+        let setting = self.settings.read(whole, body);
+        mask::mask(body, host, &mut self.buffer);
+        if !self.buffer.contains(|c: char| c.is_alphabetic() || c == '#') {
+            return;
+        }
+        self.lines += 1;
+        self.last.0 = place;
+        quoted(whole).clone_into(&mut self.last.1);
+        if let Some(kind) = self.kinds.get_mut(&self.buffer) {
+            kind.count += 1;
+            return;
+        }
+        let tone = match ERROR.is_match(body) {
+            true => Tone::Error,
+            false if ["warn", "Warn", "WARN"].iter().any(|word| body.contains(word)) => Tone::Warning,
+            false => Tone::Plain,
+        };
+        if self.kinds.len() < KINDS + if tone == Tone::Error { SPARE } else { 0 } {
+            let kind = Kind { count: 1, after: self.lines - 1, first: self.last.clone(), tone, setting };
+            self.kinds.insert(self.buffer.clone(), kind);
+        } else {
+            let (word, bit) = slot(&self.buffer);
+            self.dropped.resize(BITS / 64, 0);
+            self.dropped[word] |= bit;
+        }
+    }
+
+    /// Takes in what the signatures have made of the same lines.
+    pub fn finish(&mut self, log: &Log) {
+        let roles = FxHashMap::from_iter(
+            log.events.iter().filter_map(|event| Some((event.quotes.first()?.place, event.role))),
+        );
+        for kind in self.kinds.values_mut() {
+            kind.tone = match roles.get(&kind.first.0) {
+                Some(Role::Fatal | Role::Abort | Role::Ruling) => Tone::Fatal,
+                Some(Role::Error) => Tone::Error,
+                Some(Role::Warning | Role::Victim | Role::Report | Role::Teardown) => Tone::Warning,
+                Some(Role::Harmless | Role::Ignore) => Tone::Plain,
+                _ => kind.tone,
+            };
+            kind.setting.take_if(|name| !self.settings.is_setting(name));
+        }
+        (self.fingerprint, self.parameters) = self.settings.settle();
+        self.sources = log.sources.iter().map(|source| source.name.clone()).collect();
+    }
+
+    pub(crate) fn facts(&self) -> Facts<'_> {
+        let is_whole =
+            ["PATH", "HOME"].iter().all(|name| self.fingerprint.get(Section::Variable, name).is_some());
+        Facts::new(&self.fingerprint, if is_whole { Origin::Environment } else { Origin::Log })
+    }
+
+    /// `None` if that is unknown.
+    fn count(&self, kind: &str) -> Option<u64> {
+        let (word, bit) = slot(kind);
+        let is_dropped = self.dropped.get(word).is_some_and(|word| word & bit != 0);
+        self.kinds.get(kind).map(|kind| kind.count).or((!is_dropped).then_some(0))
+    }
+
+    fn sight(&self, (place, text): &(Place, String)) -> Sight {
+        let source = self.sources.get(place.source as usize).cloned().unwrap_or_default();
+        Sight { place: *place, source, text: text.clone() }
+    }
+
+    /// Those that are no settings, in their order.
+    fn in_order(&self) -> Vec<(&String, &Kind)> {
+        let mut kinds = Vec::from_iter(self.kinds.iter().filter(|(_, kind)| kind.setting.is_none()));
+        kinds.sort_by_key(|(_, kind)| kind.after);
+        kinds
+    }
+
+    /// The line of its own that follows the longest stretch without a new one, or else its end.
+    fn parting(&self, other: &Digest) -> Parting {
+        let own = self.in_order().into_iter().filter(|(name, _)| other.count(name) == Some(0));
+        let (mut from, mut best) = (0, None);
+        for (_, kind) in own {
+            if best.is_none_or(|(stretch, _)| kind.after - from > stretch) {
+                best = Some((kind.after - from, &kind.first));
+            }
+            from = kind.after + 1;
+        }
+        // What follows an error is no sign that the two have met again.
+        let has_failed =
+            self.kinds.iter().any(|(name, kind)| kind.tone >= Tone::Error && other.count(name) == Some(0));
+        let first =
+            best.filter(|&(stretch, _)| has_failed || stretch >= self.lines - from).map(|best| best.1);
+        Parting { line: self.sight(first.unwrap_or(&self.last)), ends: first.is_none() }
+    }
+}
+
+fn kinds(logs: [&Digest; 2], at: usize) -> impl Iterator<Item = Difference> {
+    let (log, other) = (logs[at], logs[1 - at]);
+    log.in_order().into_iter().filter_map(move |(name, kind)| {
+        let rival = other.count(name)?;
+        let times = kind.count as f64 / rival as f64;
+        // A longer or larger run has more of every routine line.
+        let scale = if kind.tone == Tone::Plain {
+            (log.lines - kind.count + 1) as f64 / (other.lines - rival + 1) as f64
+        } else {
+            1.0
+        };
+        if rival > 0 && (times < FACTOR * scale.max(1.0) || kind.count < rival + MORE) {
+            return None;
+        }
+        let first = log.sight(&kind.first);
+        let how_often = match (kind.count, rival) {
+            (1, 0) => format!("only in {}", SIDES[at]),
+            (count, 0) => format!("only in {}, {} times", SIDES[at], grouped(count)),
+            (count, _) => {
+                format!("{} times in {}, {} in {}", grouped(count), SIDES[at], grouped(rival), SIDES[1 - at])
+            }
+        };
+        let found = logs.map(|log| log.kinds.get(name));
+        Some(Difference {
+            section: "line",
+            name: name.clone(),
+            values: found.map(|kind| kind.map(|kind| kind.first.1.clone())),
+            amounts: found.map(|kind| Some(kind.map_or(0.0, |kind| kind.count as f64))),
+            weight: [24, 45, 90, 97][kind.tone as usize] - u8::from(rival > 0),
+            why: format!("{how_often}, at {}:{}", first.source, first.place.line),
+            gist: vec![first.text],
+            ..Difference::default()
+        })
+    })
+}
+
+pub fn compare(logs: [&Digest; 2], comparison: &mut Comparison) {
+    for name in BTreeSet::from_iter(logs.iter().flat_map(|log| log.parameters.keys())) {
+        let values = logs.map(|log| log.parameters.get(name).cloned());
+        if values[0] != values[1] {
+            let (name, section) = (name.clone(), "printed");
+            comparison.differences.push(Difference {
+                section,
+                name,
+                values,
+                weight: 47,
+                ..Difference::default()
+            });
+        }
+    }
+    // What takes several values in one log is not missing from it.
+    let varying = BTreeSet::from_iter(logs.iter().flat_map(|log| log.settings.varying()));
+    comparison.differences.retain(|known| !known.values.contains(&None) || !varying.contains(&known.name));
+    let before = comparison.differences.len();
+    comparison.differences.extend(kinds(logs, 0).chain(kinds(logs, 1)));
+    let parting = [0, 1].map(|at| logs[at].parting(logs[1 - at]));
+    if comparison.differences.len() > before
+        && parting.iter().any(|parting| !parting.ends)
+        && logs.iter().all(|log| log.lines > 0)
+    {
+        comparison.parting = Some(parting);
+    }
+    for (_, side) in logs.iter().zip(SIDES).filter(|(log, _)| !log.dropped.is_empty()) {
+        let most = grouped(KINDS as u64);
+        comparison.notes.push(format!(
+            "{side} has more than {most} kinds of line; of the later ones, only errors are shown"
+        ));
+    }
+}

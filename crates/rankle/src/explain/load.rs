@@ -1,0 +1,150 @@
+//! Reads what each path holds, and diagnoses it.
+
+use super::sorting::{self, Sorted, cannot_read};
+use super::symbols;
+use crate::{complain, detail, diagnose};
+use anyhow::Result;
+use rankle_diagnose::logs::{self, Seen};
+use rankle_logs::line::Listener;
+use rankle_logs::{Catalogue, Reading};
+use rankle_model::log::Log;
+use rankle_model::{Report, Run, counted};
+use rankle_record::Opened;
+use std::path::{Path, PathBuf};
+
+/// More complaints than this have one cause.
+const COMPLAINTS: usize = 10;
+
+#[derive(Default)]
+pub struct Request<'a> {
+    pub paths: &'a [PathBuf],
+    pub exes: &'a [PathBuf],
+    pub debug_dirs: &'a [PathBuf],
+    pub verbose: bool,
+    /// With one, only the newest job's logs are read.
+    pub listener: Option<Listener<'a>>,
+}
+
+pub struct Loaded {
+    pub records: Vec<(PathBuf, Opened)>,
+    pub cores: Option<Run>,
+    pub logs: Vec<Log>,
+    pub reports: Vec<Report>,
+    /// Something could not be read, and the user has been told.
+    pub has_failed: bool,
+}
+
+pub fn load(Request { paths, exes, debug_dirs, verbose, listener }: Request) -> Result<Loaded> {
+    let mut sorted = sorting::sort(paths);
+    let mut failures = std::mem::take(&mut sorted.failures);
+    let mut reports =
+        Vec::from_iter(sorted.records.iter().map(|(path, opened)| explain_record(path, opened, verbose)));
+
+    let flight = rankle_flight::explain(&sorted.flight);
+    reports.extend(flight.reports);
+    failures.extend(flight.unreadable.iter().map(|(path, why)| cannot_read(path, why)));
+
+    // All the cores are one job, whichever paths they came by.
+    sorted.cores.binaries.extend(exes.iter().cloned());
+    let cores = rankle_watch::read_cores(&sorted.cores);
+    let matters = |path: &PathBuf| cores.run.is_none() || paths.contains(path);
+    let unreadable = cores.unreadable.iter().filter(|(path, _)| matters(path));
+    failures.extend(unreadable.map(|(path, why)| cannot_read(path, why)));
+    reports.extend(cores.run.iter().map(|run| diagnose(run, verbose)));
+
+    let mut reading = read_logs(&sorted.logs, listener);
+    failures.extend(reading.unreadable.iter().map(|(path, why)| cannot_read(path, why)));
+    failures.extend(unused(paths, &sorted, &reading));
+    for log in &mut reading.logs {
+        symbols::resolve(log, exes, debug_dirs)?;
+    }
+    match (&reports[..], &reading.logs[..]) {
+        ([_], [log]) => {
+            let batch = sorted.records.first().and_then(|(_, opened)| opened.run.batch.as_ref());
+            let named = sorted.logs.iter().find_map(|path| rankle_logs::job_in_name(path, false));
+            if let Some((batch, job)) = batch.zip(named).filter(|(batch, job)| !batch.is_called(job)) {
+                complain(&format!(
+                    "warning: the record is of {}, but the log is named for job {job}",
+                    batch.name()
+                ));
+            }
+            let watched = sorted.records.iter().any(|(_, opened)| !opened.run.attached);
+            let seen = if watched { Seen::Throughout } else { Seen::Afterwards };
+            reports = vec![logs::explain_with(reports.remove(0), seen, log, detail(verbose))];
+        }
+        // With several runs or several jobs' logs, nothing says which belong together.
+        (_, all) => reports.extend(all.iter().map(|log| logs::explain(log, detail(verbose)))),
+    }
+
+    failures.iter().take(COMPLAINTS).for_each(|failure| complain(failure));
+    if failures.len() > COMPLAINTS {
+        complain(&format!("cannot read {}", counted(failures.len() - COMPLAINTS, "more file")));
+    }
+    let has_failed = !failures.is_empty();
+    Ok(Loaded { records: sorted.records, cores: cores.run, logs: reading.logs, reports, has_failed })
+}
+
+fn read_logs(paths: &[PathBuf], listener: Option<Listener>) -> Reading {
+    if paths.is_empty() {
+        return Reading::default();
+    }
+    let catalogue = Catalogue::load(&rankle_logs::site_folders());
+    catalogue.faults.iter().take(COMPLAINTS).for_each(|fault| complain(&format!("warning: {fault}")));
+    match listener {
+        Some(listener) => rankle_logs::read_aloud(&catalogue, paths, listener),
+        None => rankle_logs::read(&catalogue, paths),
+    }
+}
+
+fn explain_record(path: &Path, opened: &Opened, verbose: bool) -> Report {
+    opened.losses.iter().for_each(|loss| complain(&format!("warning: {loss}")));
+    if let Some(other) = opened.other_runs.last() {
+        let (path, count) = (path.display(), opened.other_runs.len() + 1);
+        complain(&format!(
+            "{path} holds {count} runs, and this is the newest; the one before is {}",
+            other.display()
+        ));
+    }
+    let mut report = diagnose(&opened.run, verbose);
+    let related = opened.run.batch.iter().flat_map(|batch| rankle_record::related(&opened.file, batch));
+    report.related = related.map(|file| file.display().to_string()).collect();
+    if !opened.losses.is_empty() && report.findings.is_empty() {
+        report.outcome = "what is left of the record shows no failure, hang or slowdown".to_owned();
+    }
+    report
+}
+
+/// What is wrong with each named path that gave nothing.
+fn unused(named: &[PathBuf], sorted: &Sorted, reading: &Reading) -> Vec<String> {
+    let impostor = |path: &Path| sorted.cores.impostors.iter().find(|(file, _)| file.starts_with(path));
+    let explain = |path: &Path, why: &str| {
+        impostor(path).map_or(cannot_read(path, why), |(file, why)| cannot_read(file, why))
+    };
+    let binary = std::collections::HashSet::<&PathBuf>::from_iter(&reading.binary);
+    let has_cores = !sorted.cores.cores.is_empty();
+    let mut complaints = Vec::new();
+    for path in named {
+        let is_program = sorted.cores.binaries.contains(path);
+        let is_empty_core =
+            sorted.cores.impostors.iter().any(|(file, _)| file == path) && !sorted.logs.contains(path);
+        if binary.contains(path) || is_empty_core {
+            complaints.push(explain(path, "it is neither text, a record nor a core; if it is packed other than with gzip or zstd, unpack it"));
+        } else if is_program && !has_cores {
+            complaints.push(cannot_read(
+                path,
+                "it is a program; to get lines for a log's addresses, name it with --exe",
+            ));
+        }
+    }
+    for folder in &sorted.plain_folders {
+        let has_log = sorted.logs.iter().any(|file| file.starts_with(folder) && !binary.contains(file));
+        let serves_cores = has_cores && sorted.cores.binaries.iter().any(|file| file.starts_with(folder));
+        if !has_log && !serves_cores {
+            complaints.push(explain(
+                folder,
+                "it has no log, stack dump, record, core file or flight-recorder dump",
+            ));
+        }
+    }
+    complaints
+}
