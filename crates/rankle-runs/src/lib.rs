@@ -3,5 +3,7 @@
 //! This crate is internal to rankle and has no stable interface.
 
 mod outcome;
+mod signature;
 
-pub use outcome::{Outcome, Signature, outcome};
+pub use outcome::{Outcome, failure, log_outcome, outcome, time_to_failure};
+pub use signature::Signature;

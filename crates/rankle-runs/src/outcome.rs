@@ -1,17 +1,15 @@
-//! How a run ended, in words that stay the same when the same failure comes again.
+//! How a run ended, from its record or its log.
 
-use rankle_model::{Kind, Report, Run};
+use crate::Signature;
+use rankle_model::log::{Log, Role};
+use rankle_model::{Cutoff, Finding, Kind, Report, Run, Seconds};
 
 /// The exit codes after SIGHUP, SIGINT, SIGKILL and SIGTERM.
 const ENDED_FROM_OUTSIDE: [i32; 4] = [129, 130, 137, 143];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Signature {
-    /// `None` for an exit code that nothing explains.
-    pub kind: Option<Kind>,
-    /// `hang in limit_slopes`. It has no address, rank, host or line, and equal texts are one failure.
-    pub text: String,
-}
+/// A job that is cut off counts as hung after this many times its longest pause, and [`SHORTEST`] at least.
+const PAUSES: f64 = 10.0;
+const SHORTEST: Seconds = 30.0;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -19,25 +17,110 @@ pub enum Outcome {
     Failed(Signature),
     /// It was cancelled or ran out of time while it made progress, which says nothing either way.
     Stopped,
-    /// It still runs, or rankle was killed.
+    /// It still runs, rankle was killed, or nothing tells how it ended.
     Unfinished,
 }
 
+impl Outcome {
+    pub fn signature(&self) -> Option<&Signature> {
+        if let Outcome::Failed(signature) = self { Some(signature) } else { None }
+    }
+}
+
+/// The first finding that is more than the job's being cut off.
+pub fn failure(report: &Report) -> Option<&Finding> {
+    let is_cutoff = |finding: &Finding| match finding.kind {
+        Kind::Killed => finding.hosts.is_empty() && finding.ranks.is_empty(),
+        kind => kind == Kind::TimeLimit,
+    };
+    report.findings.iter().find(|finding| !is_cutoff(finding))
+}
+
+fn had_stalled(cutoff: &Cutoff) -> bool {
+    cutoff.quiet.zip(cutoff.longest_gap).is_some_and(|(quiet, gap)| quiet >= SHORTEST.max(PAUSES * gap))
+}
+
 pub fn outcome(run: &Run, report: &Report) -> Outcome {
-    match (report.findings.first(), run.exit_code) {
-        (Some(finding), _) if finding.kind == Kind::TimeLimit => Outcome::Stopped,
-        (Some(finding), _) if finding.kind == Kind::Killed && finding.hosts.is_empty() => Outcome::Stopped,
-        (Some(finding), _) => {
-            let function = finding.frame.as_ref().and_then(|frame| frame.function.as_ref());
-            let place = function.map_or(String::new(), |function| format!(" in {function}"));
-            Outcome::Failed(Signature {
-                kind: Some(finding.kind),
-                text: format!("{}{place}", finding.kind.name()),
-            })
+    match (failure(report), run.exit_code) {
+        (Some(finding), _) => Outcome::Failed(Signature::of(finding)),
+        _ if !report.findings.is_empty() => match run.cutoff.as_ref().is_some_and(had_stalled) {
+            true => Outcome::Failed(Signature::of_kind(Kind::Hang)),
+            false => Outcome::Stopped,
+        },
+        _ if !run.ended || run.attached => Outcome::Unfinished,
+        (_, Some(code)) if ENDED_FROM_OUTSIDE.contains(&code) => Outcome::Stopped,
+        (_, Some(0) | None) => Outcome::Passed,
+        (_, Some(code)) => Outcome::Failed(Signature { kind: None, text: format!("exit code {code}") }),
+    }
+}
+
+/// A log has passed only if it says that the job came to its end.
+pub fn log_outcome(log: &Log, report: &Report) -> Outcome {
+    match (failure(report), report.findings.first()) {
+        (Some(finding), _) => Outcome::Failed(Signature::of(finding)),
+        (_, Some(cutoff)) if cutoff.summary.contains("its output had stopped") => {
+            Outcome::Failed(Signature::of_kind(Kind::Hang))
         }
-        (None, _) if !run.ended => Outcome::Unfinished,
-        (None, Some(code)) if ENDED_FROM_OUTSIDE.contains(&code) => Outcome::Stopped,
-        (None, Some(0) | None) => Outcome::Passed,
-        (None, Some(code)) => Outcome::Failed(Signature { kind: None, text: format!("exit code {code}") }),
+        (_, Some(_)) => Outcome::Stopped,
+        _ if log.events.iter().any(|event| event.role == Role::Finished) => Outcome::Passed,
+        _ => Outcome::Unfinished,
+    }
+}
+
+/// How long a run went well: until its first failure, until progress stopped, or else to its end.
+pub fn time_to_failure(run: &Run, outcome: &Outcome) -> Option<Seconds> {
+    let kind = outcome.signature().and_then(|signature| signature.kind);
+    let stall = run.examinations.iter().rfind(|examination| examination.ended_after.is_none());
+    let failed_at = match kind {
+        None => None,
+        Some(Kind::Slowdown) => stall.and_then(|stall| {
+            let lasted = stall.second.iter().filter_map(|node| Some(node.crawl.as_ref()?.lasted));
+            Some(stall.case.at? - lasted.reduce(f64::max)?)
+        }),
+        // One look from outside does not show since when.
+        Some(Kind::Hang) if run.attached => return None,
+        Some(Kind::Hang) => {
+            let at_cutoff = run.cutoff.as_ref().and_then(|cutoff| Some(cutoff.at - cutoff.quiet?));
+            stall.and_then(|stall| Some(stall.case.at? - stall.case.quiet)).or(at_cutoff)
+        }
+        Some(_) => {
+            let failures = run.scenes.iter().flat_map(|scene| &scene.failures);
+            let own = failures.filter(|failure| failure.at > 0.0 && !failure.is_teardown());
+            own.map(|failure| failure.at).reduce(f64::min)
+        }
+    };
+    Some((failed_at.or(run.finished).filter(|_| !run.attached)? - run.began?).max(0.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rankle_model::Fate;
+
+    fn at_limit(quiet: Seconds, longest_gap: Option<Seconds>) -> (Outcome, Option<Seconds>) {
+        let (fate, quiet) = (Some(Fate::TimeLimit), Some(quiet));
+        let cutoff =
+            Some(Cutoff { at: 1300.0, signalled: true, fate, quiet, longest_gap, ..Cutoff::default() });
+        let (began, finished) = (Some(1000.0), Some(1301.0));
+        let run = Run { cutoff, began, finished, ended: true, exit_code: Some(143), ..Run::default() };
+        let outcome = outcome(&run, &rankle_diagnose::explain(&run, rankle_diagnose::Detail::Folded));
+        let time = time_to_failure(&run, &outcome);
+        (outcome, time)
+    }
+
+    #[test]
+    fn a_time_limit_is_a_failure_only_long_after_progress_stopped() {
+        assert_eq!(
+            at_limit(200.0, Some(2.0)),
+            (Outcome::Failed(Signature::of_kind(Kind::Hang)), Some(100.0))
+        );
+        assert_eq!(at_limit(9.0, Some(2.0)), (Outcome::Stopped, Some(301.0)));
+        assert_eq!(at_limit(200.0, None).0, Outcome::Stopped);
+    }
+
+    #[test]
+    fn a_look_at_a_healthy_job_is_no_pass() {
+        let run = Run { attached: true, ended: true, ..Run::default() };
+        assert_eq!(outcome(&run, &Report::default()), Outcome::Unfinished);
     }
 }
