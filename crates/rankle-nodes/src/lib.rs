@@ -18,5 +18,6 @@ pub use chance::{Sign, Suspect, Trial};
 pub use check::{Check, Identity, Name, Node, Status, Versions, measure};
 pub use history::{Cell, Change, History, Row, Tally};
 pub use rankle_model::hosts;
-pub use sweep::{Entry, Standing, Sweep, date};
+pub use rankle_sheet::dates::date;
+pub use sweep::{Entry, Standing, Sweep};
 pub use verdict::{Judged, Verdict, judge};

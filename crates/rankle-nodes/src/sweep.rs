@@ -81,9 +81,3 @@ impl Sweep {
         self.nodes.iter().filter(|entry| entry.standing == standing).count()
     }
 }
-
-/// `2026-03-01T14:22:05Z`.
-pub fn date(at: Seconds) -> String {
-    let time = chrono::DateTime::from_timestamp(at as i64, 0).unwrap_or_default();
-    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-}

@@ -3,27 +3,10 @@
 use super::words::{self, Column};
 use anyhow::{Result, ensure};
 use rankle_model::counted;
+use rankle_sheet::{PREAMBLE, Row, body, cells};
 
-/// How many rows of titles and remarks may stand above the header.
-const PREAMBLE: usize = 100;
-
-pub struct Row {
-    pub line: usize,
-    pub cells: Vec<String>,
-}
-
-impl Row {
-    fn cell(&self, column: impl Into<Option<usize>>) -> &str {
-        column.into().and_then(|column| self.cells.get(column)).map_or("", String::as_str)
-    }
-
-    fn column(&self, wanted: Column) -> Option<usize> {
-        self.cells.iter().position(|cell| words::column(cell) == Some(wanted))
-    }
-
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
+fn column(row: &Row, wanted: Column) -> Option<usize> {
+    row.cells.iter().position(|cell| words::column(cell) == Some(wanted))
 }
 
 /// One result, as it is written.
@@ -53,15 +36,15 @@ pub fn find(rows: &[Row], is_status: IsStatus) -> Option<Result<Table>> {
     let heads = || rows.iter().take(PREAMBLE).enumerate().filter(|(_, row)| row.filled() >= 2);
     let is_long = |row: &Row| {
         let statuses = row.cells.iter().filter(|cell| words::column(cell) == Some(Column::Status));
-        row.column(Column::Node).is_some() && statuses.count() == 1
+        column(row, Column::Node).is_some() && statuses.count() == 1
     };
     if let Some((at, header)) = heads().find(|(_, row)| is_long(row)) {
         return Some(long(header, &body(rows, at)));
     }
     // The last of them, since a summary such as `Nodes,32` may stand above.
-    let first_result = rows.iter().position(|row| has_status(row) && row.column(Column::Node).is_none());
+    let first_result = rows.iter().position(|row| has_status(row) && column(row, Column::Node).is_none());
     let above = || heads().take_while(|(at, _)| first_result.is_none_or(|first| *at < first));
-    let named = above().filter_map(|(at, row)| Some((at, row.column(Column::Node)?))).last();
+    let named = above().filter_map(|(at, row)| Some((at, column(row, Column::Node)?))).last();
     if let Some((at, nodes)) = named.filter(|&(at, _)| rows.get(at + 1).is_some_and(|row| row.filled() >= 2))
     {
         return Some(grid(&rows[at], &body(rows, at), nodes, false, is_status));
@@ -73,23 +56,14 @@ pub fn find(rows: &[Row], is_status: IsStatus) -> Option<Result<Table>> {
     let is_turned = matches!(words::column(header.cell(side)), Some(Column::Sweep | Column::Date));
     let is_all_results = first.cells[side + 1..].iter().all(|cell| cell.is_empty() || is_status(cell));
     let is_grid = is_turned || header.cell(side).is_empty() || is_all_results && header.filled() >= 2;
-    (is_grid && header.column(Column::Status).is_none())
+    (is_grid && column(header, Column::Status).is_none())
         .then(|| grid(header, &body(rows, at), side, is_turned, is_status))
-}
-
-/// The rows below the header, without its repetitions, comments and sums.
-fn body(rows: &[Row], header: usize) -> Vec<&Row> {
-    let is_header =
-        |row: &Row| row.cells.iter().zip(&rows[header].cells).all(|(a, b)| a.eq_ignore_ascii_case(b));
-    let is_remark =
-        |row: &Row| row.cells.iter().find(|cell| !cell.is_empty()).is_some_and(|c| words::is_remark(c));
-    rows[header + 1..].iter().filter(|row| !is_header(row) && !is_remark(row)).collect()
 }
 
 fn long(header: &Row, rows: &[&Row]) -> Result<Table> {
     let [node, status, sweep, date, job] =
         [Column::Node, Column::Status, Column::Sweep, Column::Date, Column::Job]
-            .map(|kind| header.column(kind));
+            .map(|kind| column(header, kind));
     let (mut table, mut blank) = (Table::default(), Vec::new());
     let (mut last_sweep, mut last_date) = ("", "");
     for row in rows {
@@ -106,7 +80,7 @@ fn long(header: &Row, rows: &[&Row]) -> Result<Table> {
         }
         ensure!(!row.cell(node).is_empty(), "line {} has a status but no node; fill it in", row.line);
         ensure!(
-            sweep.is_none() || !(last_sweep.is_empty() && last_date.is_empty() || words::is_lost(last_sweep)),
+            sweep.is_none() || !(last_sweep.is_empty() && last_date.is_empty() || cells::is_lost(last_sweep)),
             "line {} does not say which sweep it is of; fill that in",
             row.line
         );
@@ -135,7 +109,7 @@ fn grid(header: &Row, rows: &[&Row], side: usize, is_turned: bool, is_status: Is
     let mut table = Table::default();
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     ensure!(width.saturating_mul(rows.len()) <= 10 * super::MOST, "its grid is too large; split it");
-    let dates = header.column(Column::Date).filter(|_| is_turned);
+    let dates = column(header, Column::Date).filter(|_| is_turned);
     for column in (0..width).filter(|&column| column != side && Some(column) != dates) {
         let heading = header.cell(column);
         let cells = Vec::from_iter(rows.iter().enumerate().filter(|(_, row)| !row.cell(column).is_empty()));

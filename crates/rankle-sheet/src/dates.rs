@@ -67,3 +67,9 @@ pub fn read<'a>(
     dates.extend(open.iter().filter_map(|(_, text, readings)| Some((*text, readings[order as usize]?))));
     Ok(dates)
 }
+
+/// `2026-03-01T14:22:05Z`.
+pub fn date(at: Seconds) -> String {
+    let time = chrono::DateTime::from_timestamp(at as i64, 0).unwrap_or_default();
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
