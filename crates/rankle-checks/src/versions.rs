@@ -1,10 +1,8 @@
 //! The versions of the kernel, the drivers and the libraries that parallel jobs depend on.
 
-use crate::kernel::{entries, text};
-use rankle_nodes::{Check, Status, Versions};
+use rankle_gauges::versions::system;
+use rankle_nodes::{Check, Status};
 use std::path::{Path, PathBuf};
-
-const MODULES: &str = "nvidia nvidia_peermem amdgpu i915 mlx5_core mlx4_core hfi1 efa cxi_ss1 cxi_core lustre mmfs26 xpmem gdrdrv";
 
 /// Each is a link to a file whose name has the whole version.
 const LIBRARIES: &str = "libcuda.so.1 libnvidia-ml.so.1 libamdhip64.so libhsa-runtime64.so.1 libze_loader.so.1 \
@@ -27,26 +25,6 @@ pub fn check(root: &Path) -> Check {
     };
     let seen = format!("kernel {kernel}, and {} more versions", versions.len() - 1);
     Check { versions, ..Check::new(Status::Pass, seen) }
-}
-
-fn system(root: &Path) -> Versions {
-    let release = text(root.join("etc/os-release"));
-    let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
-    let mut versions = Versions::from([
-        ("kernel".to_owned(), text(root.join("proc/sys/kernel/osrelease"))),
-        ("system".to_owned(), system.unwrap_or_default().trim_matches('"').to_owned()),
-    ]);
-    for module in MODULES.split(' ') {
-        versions
-            .insert(format!("{module} driver"), text(root.join("sys/module").join(module).join("version")));
-    }
-    for (adapter, folder) in entries(root.join("sys/class/infiniband")) {
-        // Many sites name an adapter after its address, and cards of two makes have unrelated numbers.
-        let board = Some(text(folder.join("board_id"))).filter(|board| !board.is_empty());
-        versions.insert(format!("{} firmware", board.unwrap_or(adapter)), text(folder.join("fw_ver")));
-    }
-    versions.retain(|_, version| !version.is_empty());
-    versions
 }
 
 fn libraries(folders: &[PathBuf]) -> impl Iterator<Item = (String, String)> {

@@ -18,6 +18,7 @@ mod job;
 mod layers;
 pub mod logs;
 mod matching;
+pub mod oddities;
 pub mod pace;
 mod paths;
 pub mod resources;
@@ -136,12 +137,13 @@ pub fn explain(run: &Run, detail: Detail) -> Report {
     let report = with_failures(combine(stalls), &run.scenes, &run.usage, run.exit_code, detail);
     let mut report = Report { batch: run.batch.clone(), ..with_end(report, &end, detail) };
     report.warnings.extend(resources::forecast::warnings(&run.usage));
+    let lasting = if report.warnings.is_empty() { "" } else { "lasting " };
+    report.warnings.extend(oddities::warnings(&run.portrait));
     report.peaks = resources::peaks(&run.usage);
     report.notes.extend(run.notes.iter().cloned());
     if !run.attached && !run.scenes.iter().any(crash::is_dump) {
         let ended =
             run.exit_code.map_or(String::new(), |code| format!("; {} exited with code {code}", run.program));
-        let lasting = if report.warnings.is_empty() { "" } else { "lasting " };
         let planned = planned_exit(&run.scenes).map_or(String::new(), |remark| format!("; {remark}"));
         report.outcome = format!("no {lasting}failure, hang or slowdown was seen{planned}{ended}");
     }

@@ -9,6 +9,7 @@ mod gpu;
 mod health;
 mod meter;
 mod rdma;
+pub mod versions;
 mod worker;
 
 pub use gpu::Gpus;

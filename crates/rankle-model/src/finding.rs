@@ -162,6 +162,8 @@ pub struct Report {
     /// What kept rankle from seeing all of the job.
     pub notes: Vec<String>,
     pub peaks: crate::Peaks,
+    /// Left empty by the diagnosis, for whoever shows the report to fill.
+    pub fingerprint: crate::Fingerprint,
 }
 
 #[cfg(test)]

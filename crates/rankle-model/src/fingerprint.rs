@@ -1,6 +1,9 @@
 //! What a run was: its launch line, shape, environment, binaries and system.
 
 mod noise;
+mod portrait;
+
+pub use portrait::{Bundles, Deviation, Fact, Portrait, bundled};
 
 use crate::RankSet;
 use serde::{Deserialize, Serialize};
@@ -54,6 +57,14 @@ pub const UNSET: &str = "(unset)";
 
 /// What stands for a secret, or for the secret part of a value.
 pub const HIDDEN: &str = "[hidden]";
+
+/// Each path and build id in a value of [`Section::Binary`]. Two libraries of one name share a value.
+pub fn builds(value: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    value.split(", ").map(|file| match file.strip_suffix(')').and_then(|file| file.rsplit_once(" (build ")) {
+        Some((path, build)) => (path, Some(build)),
+        None => (file, None),
+    })
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {

@@ -193,6 +193,8 @@ pub struct Run {
     /// Those that were not heard of again.
     pub silences: Vec<crate::Silence>,
     pub fingerprint: crate::Fingerprint,
+    /// The launch that it was made of, which also says where each rank ran.
+    pub portrait: crate::fingerprint::Portrait,
     /// When `rankle run` started, and when it saw the job end, in seconds since 1970.
     pub began: Option<Seconds>,
     pub finished: Option<Seconds>,

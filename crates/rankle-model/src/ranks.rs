@@ -11,6 +11,16 @@ pub type Rank = u32;
 pub struct RankSet(Vec<(Rank, Rank)>);
 
 impl RankSet {
+    /// `None` unless they ascend and are maximal.
+    pub fn from_ranges(ranges: Vec<(Rank, Rank)>) -> Option<RankSet> {
+        let are_apart = ranges.is_sorted_by(|a, b| a.1.saturating_add(1) < b.0);
+        (are_apart && ranges.iter().all(|range| range.0 <= range.1)).then_some(RankSet(ranges))
+    }
+
+    pub fn ranges(&self) -> &[(Rank, Rank)] {
+        &self.0
+    }
+
     pub fn len(&self) -> usize {
         self.0.iter().map(|(a, b)| (b - a) as usize + 1).sum()
     }

@@ -206,6 +206,7 @@ impl<const PLAIN: bool> Recorder<'_, PLAIN> {
             | Shape::Free(_)
             | Shape::Window(_) => rank.on_object(thread, shape, call),
             Shape::Finalize => {
+                crate::sitting::sit();
                 rank.shared.head.phase.set(phase::FINALIZING);
                 let outcome = self.block(none, none, &mut call);
                 rank.shared.head.phase.set(phase::FINALIZED);

@@ -123,6 +123,7 @@ fn exits(code: c_int) {
         // Only the stack tells an exit from a signal's handler from one long after it.
         ends(event::EXIT, code, early || SIGNALLED.get() == sys::getpid() as u32);
     }
+    crate::sitting::sit();
 }
 
 /// On a fatal error, MPICH has the launcher kill every rank before it exits itself.

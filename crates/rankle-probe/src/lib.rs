@@ -28,6 +28,7 @@ mod next;
 mod rank;
 mod requests;
 mod signals;
+mod sitting;
 mod spare_stack;
 mod stderr;
 mod summons;
@@ -66,6 +67,9 @@ static CONSTRUCTOR: extern "C" fn(u32, *const *const core::ffi::c_char) = {
         signals::watch(faults);
         stderr::follow();
         death::watch(linked);
+        if watched {
+            sitting::expect();
+        }
         if faults {
             spare_stack::provide();
         }

@@ -31,6 +31,8 @@ pub const RLIMIT_AS: c_int = 9;
 pub const MAP_STACK_MEMORY: c_int = 0x24022;
 /// Private, anonymous and not reserved.
 pub const MAP_SPARSE: c_int = 0x4022;
+/// And for reading.
+pub const O_CLOEXEC: c_int = 0o2000000;
 pub const RTLD_NEXT: isize = -1;
 pub const EPERM: c_int = 1;
 pub const EINTR: c_int = 4;
@@ -191,6 +193,8 @@ unsafe extern "C" {
     pub safe fn pthread_getspecific(key: c_uint) -> usize;
     pub safe fn pthread_setspecific(key: c_uint, value: usize) -> c_int;
 
+    pub fn open(path: *const c_char, flags: c_int, ...) -> c_int;
+    pub fn read(descriptor: c_int, bytes: *mut u8, count: usize) -> isize;
     pub fn close(descriptor: c_int) -> c_int;
     pub fn getenv(name: *const c_char) -> *const c_char;
     pub fn bind(socket: c_int, address: &Address, length: u32) -> c_int;

@@ -1,5 +1,6 @@
 //! The entries of a record. They are also all that a run's nodes say to each other.
 
+use rankle_model::fingerprint::{Fact, Portrait};
 use rankle_model::{Batch, Case, Cutoff, RankSet, Scene, Seconds, Silence, Snapshot, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ pub type Step = u32;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
-    /// The coordinator's first entry. Arguments are left out, since they may hold secrets.
+    /// The coordinator's first entry.
     Start {
         program: String,
         host: String,
@@ -19,6 +20,10 @@ pub enum Entry {
         #[serde(default)]
         batch: Option<Batch>,
     },
+    /// Facts of the run as a whole: its launch line, its tags, and what git says.
+    Launch(Vec<Fact>),
+    /// A node writes one at a time, and a later one replaces it. A joined record has one for each launch.
+    Portraits(Vec<Portrait>),
     Pulse(Pulse),
     /// A node's count of output lines that matched `--progress`, and the latest line of all.
     Output {

@@ -1,6 +1,7 @@
 //! The files of one run in a record folder, and appending to them.
 
 use crate::{Entry, format};
+use rankle_model::fingerprint::Portrait;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -80,11 +81,18 @@ impl Folder {
         let _ = fs::remove_dir_all(self.alarms());
         let temporary = self.path.join(format!("{}.{TEMPORARY}", self.run));
         let join = || {
-            let mut whole = create(&temporary)?;
+            let (mut whole, mut portraits) = (create(&temporary)?, Vec::new());
             for part in finished {
-                whole.write_all(&format::without_old_pulses(
-                    fs::read(part)?.get(format::HEADER..).unwrap_or_default(),
+                let bytes = fs::read(part)?;
+                whole.write_all(&format::thinned(
+                    bytes.get(format::HEADER..).unwrap_or_default(),
+                    &mut portraits,
                 ))?;
+            }
+            if !portraits.is_empty() {
+                let mut merged = Vec::new();
+                format::encode(&Entry::Portraits(Portrait::by_launch(portraits)), &mut merged)?;
+                whole.write_all(&merged)?;
             }
             whole.sync_data()?;
             if self.whole().try_exists()? {

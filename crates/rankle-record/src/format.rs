@@ -3,6 +3,7 @@
 use crate::{Entry, pack};
 use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
+use rankle_model::fingerprint::Portrait;
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -15,6 +16,8 @@ const MARK: &[u8; 3] = b"\xffrk";
 const JSON: u8 = 1;
 const PULSE: u8 = 2;
 const PACKED: u8 = 3;
+/// Packed too. Joining a record merges these, and leaves the rest unread.
+const PORTRAITS: u8 = 4;
 /// The mark and that byte, the payload's length and its CRC-32.
 const PREFIX: usize = 12;
 /// No entry is larger than this when unpacked, so a damaged one cannot exhaust memory.
@@ -31,6 +34,9 @@ pub fn version(file: &[u8]) -> Option<u32> {
 
 pub fn encode(entry: &Entry, out: &mut Vec<u8>) -> io::Result<()> {
     let (encoding, payload) = match pack::pack(entry) {
+        Some(packed) if matches!(entry, Entry::Portraits(_)) => {
+            (PORTRAITS, zstd::bulk::compress(&packed, 3)?)
+        }
         Some(packed) => (PACKED, zstd::bulk::compress(&packed, 1)?),
         None => {
             let mut deflater = DeflateEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -59,7 +65,7 @@ pub fn split(bytes: &[u8], more: bool) -> (Vec<Range<usize>>, usize) {
         match rest.get(PREFIX..PREFIX + length) {
             None if more && length <= LARGEST => return (entries, start),
             Some(payload)
-                if (JSON..=PACKED).contains(&rest[MARK.len()])
+                if (JSON..=PORTRAITS).contains(&rest[MARK.len()])
                     && length > 0
                     && Some(crc32fast::hash(payload)) == word(8) =>
             {
@@ -80,14 +86,19 @@ pub fn old_pulses<'a>(bytes: &'a [u8], entries: &[Range<usize>]) -> impl Fn(&Ran
     move |entry| entry.start < last && is_pulse(entry)
 }
 
-/// Damage is kept.
-pub fn without_old_pulses(bytes: &[u8]) -> Vec<u8> {
+/// One writer's bytes without its old pulses, and without its portraits, which go to `portraits`. Damage is kept.
+pub fn thinned(bytes: &[u8], portraits: &mut Vec<Portrait>) -> Vec<u8> {
     let (entries, _) = split(bytes, false);
     let is_old = old_pulses(bytes, &entries);
     let (mut kept, mut from) = (Vec::new(), 0);
-    for pulse in entries.iter().filter(|entry| is_old(entry)) {
-        kept.extend_from_slice(&bytes[from..pulse.start]);
-        from = pulse.end;
+    for entry in &entries {
+        match (bytes[entry.start + MARK.len()] == PORTRAITS).then(|| decode_one(&bytes[entry.clone()])) {
+            Some(Some(Entry::Portraits(more))) => portraits.extend(more),
+            _ if is_old(entry) => {}
+            _ => continue,
+        }
+        kept.extend_from_slice(&bytes[from..entry.start]);
+        from = entry.end;
     }
     kept.extend_from_slice(&bytes[from..]);
     kept
@@ -112,7 +123,7 @@ pub fn decode_one(entry: &[u8]) -> Option<Entry> {
     let payload = entry.get(PREFIX..)?;
     DECODER.with_borrow_mut(|Decoder { unpacker, memory, buffer }| {
         buffer.clear();
-        if entry[MARK.len()] != PACKED {
+        if entry[MARK.len()] < PACKED {
             DeflateDecoder::new(payload).take(LARGEST as u64).read_to_end(buffer).ok()?;
             return serde_json::from_slice(buffer).ok();
         }
@@ -150,7 +161,7 @@ mod tests {
             .iter()
             .for_each(|entry| encode(entry, &mut bytes).unwrap());
         bytes.extend(b"torn");
-        let kept = without_old_pulses(&bytes);
+        let kept = thinned(&bytes, &mut Vec::new());
         assert_eq!(decode(&kept).0, [note, pulse(3), Entry::Goodbye]);
         assert!(kept.ends_with(b"torn"));
     }

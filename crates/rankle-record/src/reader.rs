@@ -2,7 +2,8 @@
 
 use crate::folder::run_of;
 use crate::{Entry, Error, format, stream};
-use rankle_model::{Case, Examination, Framed, Lines, Run, Snapshot, counted};
+use rankle_model::fingerprint::Portrait;
+use rankle_model::{Case, Examination, Failure, Framed, Lines, Run, Snapshot, counted};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -102,12 +103,14 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
     let mut run = Run::default();
     let mut rounds: HashMap<u32, Vec<Snapshot>> = HashMap::new();
     let (mut cases, mut resumed, mut hosts) = (Vec::new(), HashMap::new(), BTreeSet::new());
-    let mut lines = Lines::default();
+    let (mut lines, mut launch, mut portraits) = (Lines::default(), Vec::new(), Vec::new());
     for entry in entries {
         match entry {
             Entry::Start { program, attached, batch, at, .. } => {
                 (run.program, run.attached, run.batch, run.began) = (program, attached, batch, Some(at))
             }
+            Entry::Launch(facts) => launch.extend(facts),
+            Entry::Portraits(more) => portraits.extend(more),
             Entry::Pulse(pulse) if !run.ended => drop(hosts.insert(pulse.host)),
             Entry::Withdrawn { round } => cases.retain(|case: &Case| case.round != round),
             Entry::Silent(silences) => run.silences = silences,
@@ -156,6 +159,13 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
         let ended_after = resumed.get(&case.round).copied();
         run.examinations.push(Examination { case, first, second, ended_after });
     }
+    let stalls = run.examinations.iter().filter(|examination| examination.ended_after.is_none());
+    let failed = run.scenes.iter().filter(|scene| scene.failures.iter().any(Failure::is_grave));
+    let failed = HashSet::<u32>::from_iter(
+        stalls.filter_map(|stall| stall.case.step).chain(failed.map(|scene| scene.step)),
+    );
+    run.portrait = Portrait::choose(portraits, |step| failed.contains(&step)).unwrap_or_default();
+    run.fingerprint = run.portrait.fingerprint(launch);
     run.complete(&lines);
     run
 }

@@ -55,6 +55,7 @@ fn whole(report: &Report) -> Value {
         "resources": crate::peaks::json(&report.peaks),
         "outcome": Some(&report.outcome).filter(|_| report.findings.is_empty()),
         "job": job,
+        "fingerprint": crate::fingerprint::json(&report.fingerprint),
     })
 }
 

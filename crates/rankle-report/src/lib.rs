@@ -3,6 +3,7 @@
 //! This crate is internal to rankle and has no stable interface. The JSON that it writes has.
 
 pub mod diff;
+mod fingerprint;
 pub mod hunt;
 mod json;
 pub mod nodes;

@@ -92,6 +92,9 @@ pub fn text(report: &Report, length: Length) -> String {
     if report.findings.is_empty() || length == Length::Whole {
         lines.extend(crate::peaks::lines(&report.peaks, length == Length::Whole));
     }
+    if length == Length::Whole {
+        lines.extend(crate::fingerprint::lines(&report.fingerprint));
+    }
     if let (Some(batch), Some(latest)) = (&report.batch, report.related.last()) {
         let others = counted(report.related.len(), "other run");
         lines.push(format!("rankle: this is {}, which has {others}; the latest is {latest}", batch.name()));

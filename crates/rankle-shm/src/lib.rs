@@ -73,6 +73,8 @@ pub mod hello {
     pub const LEDGER: u8 = b'R';
     /// It has new call sites, and if it is exiting, waits a moment for their look-up. Nothing follows.
     pub const SITES: u8 = b'X';
+    /// It is about to finalise MPI or to exit, and waits a moment for its fingerprint. Nothing follows.
+    pub const SITTING: u8 = b'P';
 }
 
 /// The name of the shared memory in `/proc/PID/maps`.

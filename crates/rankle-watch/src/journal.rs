@@ -1,6 +1,7 @@
 //! Writes one part of the record on a thread of its own, so that a slow file system holds up
 //! neither the watching nor a report.
 
+use crate::link::Link;
 use crate::session;
 use rankle_model::Seconds;
 use rankle_record::{Entry, Folder, Writer};
@@ -23,7 +24,7 @@ pub fn clock_ahead() -> Seconds {
 }
 
 pub struct Journal {
-    entries: Sender<Vec<Entry>>,
+    entries: Sender<(Vec<Entry>, Option<Link>)>,
     unwritten: Arc<AtomicUsize>,
     thread: io::Result<JoinHandle<bool>>,
 }
@@ -42,12 +43,14 @@ impl Journal {
         part: PathBuf,
         on_failure: impl FnOnce(io::Error) + Send + 'static,
     ) -> Journal {
-        let ((entries, queue), unwritten) = (mpsc::channel::<Vec<Entry>>(), Arc::new(AtomicUsize::new(0)));
+        let ((entries, queue), unwritten) =
+            (mpsc::channel::<(Vec<Entry>, _)>(), Arc::new(AtomicUsize::new(0)));
         let (mut pen, count) = (Pen { folder, part, writer: None, compared: None }, unwritten.clone());
         let thread = thread::Builder::new().name("journal".into()).spawn(move || {
             let mut on_failure = Some(on_failure);
             while let Ok(first) = queue.recv() {
-                let batch: Vec<Entry> = std::iter::once(first).chain(queue.try_iter()).flatten().collect();
+                let (batch, _held): (Vec<_>, Vec<_>) = std::iter::once(first).chain(queue.try_iter()).unzip();
+                let batch = Vec::from_iter(batch.into_iter().flatten());
                 if let Err(error) = pen.write(&batch)
                     && let Some(on_failure) = on_failure.take()
                 {
@@ -62,13 +65,20 @@ impl Journal {
 
     /// Makes the file now. NFS would remember for a minute that a reader had not found it.
     pub fn begin(&self) {
-        let _ = self.entries.send(Vec::new());
+        let _ = self.entries.send((Vec::new(), None));
     }
 
     pub fn write(&self, entry: Entry) {
         self.unwritten.fetch_add(1, Relaxed);
         // The thread ends only when this does.
-        let _ = self.entries.send(vec![entry]);
+        let _ = self.entries.send((vec![entry], None));
+    }
+
+    /// Lets a process that waits go on, once the entries so far are written.
+    pub fn close_when_written(&self, link: Link) {
+        if self.is_behind() {
+            let _ = self.entries.send((Vec::new(), Some(link)));
+        }
     }
 
     pub fn is_behind(&self) -> bool {

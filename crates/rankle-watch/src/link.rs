@@ -20,6 +20,8 @@ pub enum Message {
     /// A supervisor has started its command. If its stderr comes along, the coordinator is to
     /// run here and report there.
     Started { pid: u32, program: String, whole_job: bool, notify: Option<Notify> },
+    /// The launch line comes along, in a file in memory.
+    Launch,
     /// New lines that matched `--progress`, and the last line of all.
     Output { matches: u64, last_line: Option<String>, ago: Seconds },
     /// A relay has begun to scan the output, or has come to its end.
@@ -40,6 +42,7 @@ pub enum Received {
     Notice(Notice, Tail),
     Ledger(OwnedFd),
     Sites,
+    Sitting,
     Incident(Box<Incident>),
     Message(Message, Option<OwnedFd>),
     Nothing,
@@ -140,6 +143,7 @@ impl Link {
                     Received::Notice(unsafe { all.as_ptr().cast::<Notice>().read_unaligned() }, tail)
                 })
             }
+            [hello::SITTING] => Some(Received::Sitting),
             [hello::SITES] => Some(Received::Sites),
             [hello::LEDGER, ..] => descriptor.map(Received::Ledger),
             all @ [event::INCIDENT, ..] => (all.len() == size_of::<Incident>()).then(|| {

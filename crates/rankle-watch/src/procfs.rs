@@ -1,11 +1,13 @@
 //! What `/proc` says about processes. Any of them may vanish at any moment.
 
+use nix::time::{ClockId, clock_gettime};
 use rankle_model::State;
 use std::collections::HashMap;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// A process's variables as the kernel gives them. Few are wanted, so they are not parsed.
 #[derive(Default)]
@@ -43,13 +45,13 @@ pub struct Stat {
 }
 
 /// Files in `/proc` have no length, so `fs::read` would begin with a few bytes at a time.
-fn read(pid: u32, file: &str) -> Option<Vec<u8>> {
+pub fn read(pid: u32, file: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8192);
     fs::File::open(format!("/proc/{pid}/{file}")).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
-fn text(pid: u32, file: &str) -> Option<String> {
+pub fn text(pid: u32, file: &str) -> Option<String> {
     read(pid, file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -61,6 +63,12 @@ pub fn stat(pid: u32) -> Option<Stat> {
 pub fn user_time(pid: u32, tid: u32) -> Option<f64> {
     // Linux has had 100 ticks a second in /proc on all the architectures that rankle runs on.
     Some(parse_stat(&text(pid, &format!("task/{tid}/stat"))?)?.user_ticks as f64 / 100.0)
+}
+
+/// How long a process has lived, in seconds.
+pub fn age(pid: u32) -> Option<f64> {
+    let now = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+    Some(now.as_secs_f64() - stat(pid)?.started as f64 / 100.0)
 }
 
 fn page_size() -> u64 {

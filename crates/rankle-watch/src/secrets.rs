@@ -1,16 +1,18 @@
 //! Hides what looks like a secret in a line of a job's output, before it reaches a record.
 
+mod values;
+
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// The end of any name, such as `PGPASSWORD`, or a short word that must stand apart, as in `API_KEY`.
 const SECRET_NAME: &str = r"(?i-u:passw(?:or)?ds?|passphrase|secrets?|token|credentials?|(?:api|access|auth|private|secret)_?keys?)|(?:^|[^A-Za-z])(?i-u:key|pass|pwd?|auth|authorization|bearer|cookie|(?:curl|wget) [ -~]*-u(?:ser)?)";
 
-static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     // From a secret's name on; credentials in a URL; a long word of mixed letters and digits.
     let hidden = format!(r"({SECRET_NAME})[^A-Za-z].*|(://)\S*@|[A-Za-z0-9+]{{20,}}");
     let place = r#"^[^"]{0,24}File "[^"@?]*", line \d+, in \S+$"#.to_owned();
-    [hidden, format!("(?:{SECRET_NAME})(?:$|[^A-Za-z])"), r"\x1b\[[0-9;?]*[A-Za-z]".to_owned(), place]
+    [hidden, r"\x1b\[[0-9;?]*[A-Za-z]".to_owned(), place]
         .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
 });
 
@@ -20,23 +22,27 @@ pub fn own_environment() -> impl Iterator<Item = (String, String)> {
 }
 
 /// The values of the variables whose names are those of secrets.
+#[derive(Clone, Default, PartialEq)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn new(environment: impl Iterator<Item = (String, String)>) -> Secrets {
-        let secret = |(name, value): &(String, String)| {
-            value.len() >= 6 && !["PWD", "OLDPWD"].contains(&name.as_str()) && PATTERNS[1].is_match(name)
-        };
-        Secrets(environment.filter(secret).map(|pair| pair.1).collect())
+        let mut secrets = Secrets::default();
+        secrets.extend(environment.filter(|(name, value)| values::is_secret(name, value)).map(|pair| pair.1));
+        secrets
+    }
+
+    /// A short value would be found by chance. The longest come first, since one may hold another.
+    fn extend(&mut self, values: impl Iterator<Item = String>) {
+        self.0.extend(values.filter(|value| value.len() >= 6));
+        self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.0.dedup();
     }
 
     /// The line without colours or secrets, cut after `most` characters.
     pub fn hide(&self, line: &str, most: usize) -> String {
-        let [hidden, _, colour, place] = &*PATTERNS;
-        let mut line = colour.replace_all(line, "").into_owned();
-        for value in &self.0 {
-            line = line.replace(value, "[hidden]");
-        }
+        let [hidden, colour, place] = &*PATTERNS;
+        let mut line = self.path(&colour.replace_all(line, ""));
         let mixed = |word: &str| {
             word.chars().any(|c| c.is_ascii_digit()) && word.chars().any(|c| c.is_ascii_alphabetic())
         };

@@ -22,6 +22,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   rankle run -- mpirun -n 16 ./solver
   rankle run --stall-after 5m --on-hang kill -- srun ./solver
+  rankle run --tag mesh=fine --note \"after the upgrade\" -- srun ./solver
   mpirun -n 16 rankle run -- ./static-solver
 
 Exits with the job's code (128+N for signal N), 124 if it ended a hung job, and 125 if
@@ -112,6 +113,12 @@ pub struct Run {
     /// Put guard pages on a sample of allocations, to catch overflows and uses after free
     #[arg(long, conflicts_with = "no_probe")]
     pub check_heap: bool,
+    /// Words on this run, which its record keeps
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+    /// A fact that rankle cannot see, which becomes a column of `rankle runs`; may be repeated
+    #[arg(long = "tag", value_name = "NAME=VALUE", value_parser = tag)]
+    pub tags: Vec<(String, String)>,
     /// The launcher with its arguments, or the program
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -204,6 +211,12 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     duration(text).and_then(|duration| {
         if duration.is_zero() { Err("it must be more than zero".to_owned()) } else { Ok(duration) }
     })
+}
+
+fn tag(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|pair| !pair.0.trim().is_empty());
+    let (name, value) = pair.ok_or("a tag has a name and a value, as in mesh=fine")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
 fn short_command(text: &str) -> Result<String, String> {

@@ -77,9 +77,9 @@ fn run(arguments: Run) -> i32 {
         stall_after: arguments.stall_after.map(|duration| duration.as_secs_f64()),
         kill: (arguments.on_hang == OnHang::Kill).then_some(kill),
     };
-    let Run { command, out, progress, no_probe, check_heap, notify, .. } = arguments;
+    let Run { command, out, progress, no_probe, check_heap, notify, note, tags, .. } = arguments;
     rankle_watch::run(
-        Options { command, out, policy, progress, probe: !no_probe, check_heap, notify },
+        Options { command, out, policy, progress, probe: !no_probe, check_heap, notify, note, tags },
         RENDER,
     )
 }
@@ -89,7 +89,7 @@ fn detail(verbose: bool) -> Detail {
 }
 
 fn diagnose(run: &rankle_model::Run, verbose: bool) -> Report {
-    rankle_diagnose::explain(run, detail(verbose))
+    Report { fingerprint: run.fingerprint.clone(), ..rankle_diagnose::explain(run, detail(verbose)) }
 }
 
 fn show(report: &Report, style: &arguments::Style, pauses: Option<Pauses>) -> Result<()> {

@@ -3,6 +3,7 @@
 
 use super::{Input, Memory, Pack, ROOM, pack_counted};
 use crate::Entry;
+use rankle_model::fingerprint::{Deviation, Key, Portrait, Section};
 use rankle_model::*;
 
 macro_rules! structures {
@@ -57,6 +58,9 @@ structures! {
     Account { rank, pid, stock, tally, refused, dropped, untraced, sizes, sites, last }
     Tally { made, live, bytes, peak }
     Event { at, outcome, bytes }
+    Portrait { step, at, size, hosts, common, deviations, first }
+    Deviation { key, value, ranks }
+    Key { section, name }
 }
 
 /// A variant is its number and then its fields.
@@ -100,6 +104,7 @@ choices! {
         8 SharedMemory, 9 Registrations, 10 RegisteredMemory, 11 Communicators, 12 Requests, 13 GpuMemory
     }
     Outcome { 0 Asked, 1 Granted, 2 Refused, 3 Released }
+    Section { 0 Tag, 1 Launch, 2 Shape, 3 Git, 4 Variable, 5 Changed, 6 Limit, 7 Module, 8 Binary, 9 System }
 }
 
 /// What is rare or small is a text of JSON.
@@ -135,6 +140,8 @@ pub fn pack(entry: &Entry) -> Option<Vec<u8>> {
         }
         Entry::Scene(scene) => tagged(2, scene),
         Entry::Usage(usage) => tagged(3, usage),
+        Entry::Launch(facts) => tagged(4, facts),
+        Entry::Portraits(portraits) => tagged(5, portraits),
         _ => return None,
     })
 }
@@ -146,6 +153,8 @@ pub fn unpack(bytes: &[u8], memory: &mut Memory) -> Option<Entry> {
         1 => Entry::Departed { step: Pack::unpack(input)?, snapshot: Pack::unpack(input)? },
         2 => Entry::Scene(Pack::unpack(input)?),
         3 => Entry::Usage(Pack::unpack(input)?),
+        4 => Entry::Launch(Pack::unpack(input)?),
+        5 => Entry::Portraits(Pack::unpack(input)?),
         _ => return None,
     };
     input.bytes.is_empty().then_some(entry)

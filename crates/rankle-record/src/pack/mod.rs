@@ -10,7 +10,7 @@ mod memory;
 pub use layouts::{pack, unpack};
 pub use memory::Memory;
 
-use rankle_model::Shared;
+use rankle_model::{RankSet, Shared};
 use std::any::Any;
 
 /// The most that one entry's lists may take in memory, so that a forged one cannot exhaust it.
@@ -188,6 +188,27 @@ impl<A: Pack, B: Pack> Pack for (A, B) {
 
     fn unpack(input: &mut Input) -> Option<Self> {
         Some((A::unpack(input)?, B::unpack(input)?))
+    }
+}
+
+/// Each range is its distance from the last and its length, so that a regular set compresses to nothing.
+impl Pack for RankSet {
+    fn pack(&self, out: &mut Vec<u8>) {
+        let relative =
+            |end: &mut u32, &(low, high): &(u32, u32)| Some((low - std::mem::replace(end, high), high - low));
+        Vec::from_iter(self.ranges().iter().scan(0, relative)).pack(out);
+    }
+
+    fn unpack(input: &mut Input) -> Option<RankSet> {
+        let (mut ranges, mut end) = (Vec::<(u32, u32)>::unpack(input)?, 0u32);
+        for range in &mut ranges {
+            let low = end.checked_add(range.0)?;
+            // Its ranks may be gone through one by one.
+            input.room = input.room.checked_sub(range.1 as usize * size_of::<u32>())?;
+            end = low.checked_add(range.1)?;
+            *range = (low, end);
+        }
+        RankSet::from_ranges(ranges)
     }
 }
 

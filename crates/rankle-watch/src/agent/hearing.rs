@@ -1,6 +1,7 @@
 //! What the agent does with each message from a probe or a supervisor.
 
 use super::outlet::Outlet;
+use super::studio::Studio;
 use super::{Agent, Client, TICK};
 use crate::coordinator::{Ending, Notify, Setting};
 use crate::launchers;
@@ -17,7 +18,8 @@ impl Agent {
     /// Waits for a message or a death, and handles what has come.
     pub(super) fn listen(&mut self, listener: &Listener, wait: Duration) {
         let sockets = self.clients.iter().map(|client| client.link.as_fd()).chain([listener.as_fd()]);
-        let sources = sockets.chain(self.failures.descriptor());
+        let sources =
+            sockets.chain(self.failures.descriptor()).chain(self.studio.iter().map(Studio::descriptor));
         let mut sources: Vec<PollFd> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
 
         let _ = poll(&mut sources, PollTimeout::try_from(wait).unwrap_or(PollTimeout::ZERO));
@@ -50,9 +52,15 @@ impl Agent {
                 self.outlet.send(&self.session, Entry::Scene(scene));
             }
         }
+        let mut troubled = Vec::new();
         self.failures.advance(&mut self.roster, &mut self.resources, &mut |entry| {
+            if let Entry::Scene(scene) = &entry {
+                troubled.push(scene.step);
+            }
             self.outlet.send(&self.session, entry)
         });
+        troubled.into_iter().for_each(|step| self.portray_trouble(step));
+        self.record_portraits(self.studio.as_ref().map(Studio::finished).unwrap_or_default());
     }
 
     /// Returns the client if it has more to say.
@@ -70,6 +78,10 @@ impl Agent {
                     crate::containers::translate(client.link.peer, &mut notice);
                     self.roster.note_payload(client.link.peer);
                     self.roster.place_unmarked();
+                    let owner = self.roster.owner_of(client.link.peer, notice.parent);
+                    if let Some((step, _)) = owner.filter(|_| notice.waits != 0) {
+                        self.portray_trouble(step);
+                    }
                     self.failures.hear(&self.roster, client.link, notice, tail);
                     return None;
                 }
@@ -77,6 +89,14 @@ impl Agent {
                     self.roster.place_unmarked();
                     self.resources.ledger(&self.roster, client.link.peer, file.into());
                     return None;
+                }
+                Received::Sitting => {
+                    self.greeted = true;
+                    self.sits(client.link);
+                    return None;
+                }
+                Received::Message(Message::Launch, file) => {
+                    self.studio.iter().zip(file).for_each(|(studio, file)| studio.launched(file.into()))
                 }
                 Received::Sites => {
                     self.resources.look_up(client.link);

@@ -5,11 +5,13 @@ mod charm;
 pub mod daemon;
 mod failures;
 mod hearing;
-mod member;
+pub mod member;
 mod outlet;
 mod resources;
 pub mod roster;
+mod sittings;
 pub mod step;
+mod studio;
 
 use crate::Render;
 use crate::coordinator::Ending;
@@ -27,6 +29,7 @@ use resources::Resources;
 use roster::{ALONE, Roster};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
+use studio::Studio;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A longer time between ticks means that rankle was suspended, most likely with the job.
@@ -52,6 +55,8 @@ struct Agent {
     roster: Roster,
     failures: Failures,
     resources: Resources,
+    studio: Option<Studio>,
+    diaries: HashMap<rankle_record::Step, sittings::Diary>,
     outlet: Outlet,
     clients: Vec<Client>,
     greeted: bool,
@@ -89,6 +94,8 @@ pub fn watch(listener: Listener, session: Session, render: Render) {
         roster: Roster::new(session.policy),
         failures: Failures::new(&session),
         resources: Resources::new(),
+        studio: Studio::open(),
+        diaries: HashMap::new(),
         session,
         outlet: Outlet::Unopened,
         clients: Vec::new(),
@@ -128,6 +135,8 @@ pub fn watch(listener: Listener, session: Session, render: Render) {
         agent.leaving = None;
     }
     drop(listener);
+    let rest = agent.studio.take().into_iter().flat_map(Studio::close);
+    agent.record_portraits(rest);
     agent.outlet.close(agent.ending);
 }
 
@@ -199,7 +208,9 @@ impl Agent {
             self.pulse(id, over);
             self.check_settings(id);
             self.account(id, over);
+            self.portray(id, over);
             if over {
+                self.diaries.remove(&id);
                 self.ages.remove(&id);
                 self.roster.steps.remove(&id);
                 self.sent.remove(&id);
@@ -263,6 +274,9 @@ impl Agent {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Snapshot { step: id, round, stacks } => {
+                if stacks {
+                    self.portray_trouble(id);
+                }
                 let Some(step) = self.roster.steps.get_mut(&id) else { return };
                 let stacks = stacks.then(|| step.sample(PLAN));
                 // After the stacks, so that a job which went on meanwhile is seen to have.

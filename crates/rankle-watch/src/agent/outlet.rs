@@ -2,6 +2,7 @@
 
 use crate::coordinator::{self, Event};
 use crate::journal::{self, Journal};
+use crate::link::Link;
 use crate::session::{self, Session};
 use rankle_record::{Entry, Order, Tail};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -59,6 +60,13 @@ impl Outlet {
             }
             Outlet::Local { events, .. } => drop(events.send(Event::Entry(Box::new(entry)))),
             Outlet::Remote { journal, .. } => journal.write(entry),
+        }
+    }
+
+    /// The coordinator outlives the ranks beside it, which therefore need not wait.
+    pub fn close_when_written(&self, link: Link) {
+        if let Outlet::Remote { journal, .. } = self {
+            journal.close_when_written(link);
         }
     }
 

@@ -10,6 +10,7 @@ use crate::agent::roster::ALONE;
 use anyhow::{Result, anyhow, bail, ensure};
 use rankle_cluster::{Running, running};
 use rankle_diagnose::{Detail, examine};
+use rankle_model::fingerprint::Portrait;
 use rankle_model::{Case, Examination, RankSet, Reason, Run, Snapshot, counted, host_list};
 use rankle_record::Step;
 use std::cmp::Reverse;
@@ -75,6 +76,8 @@ pub fn attach_job(name: &str, samples: usize, patience: Duration, out: Option<&P
     launches.sort_by_key(|launch| (launch.size, Reverse(launch.steps.clone())));
     for (round, mut launch) in (2..).step_by(2).zip(launches) {
         pauses.extend(launch.second.values_mut().flat_map(|sampled| std::mem::take(&mut sampled.pauses)));
+        let portraits = launch.second.values_mut().filter_map(|sampled| sampled.portrait.take());
+        run.portrait = Portrait::merge(portraits.collect()).unwrap_or_default();
         run.program = launch.program.clone();
         let label = several.then(|| launch.label(&job));
         let examination = launch.examination(&job, round, label, &silent);
@@ -84,7 +87,7 @@ pub fn attach_job(name: &str, samples: usize, patience: Duration, out: Option<&P
         }
         run.examinations.push(examination);
     }
-    Ok(conclude(run, pauses, out))
+    Ok(conclude(run, Vec::new(), pauses, out))
 }
 
 /// A step whose scouts have all answered, and what they found.

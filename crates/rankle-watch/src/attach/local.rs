@@ -2,6 +2,7 @@
 
 use super::{Attached, Sampled, conclude, sample, search};
 use crate::agent::roster::{ALONE, Roster};
+use crate::fingerprint::launch::Launch;
 use crate::launchers;
 use crate::procfs::{self, Process};
 use crate::session::{self, Policy};
@@ -44,7 +45,7 @@ pub fn attach(pid: u32, samples: usize, out: Option<&Path>) -> Result<Attached> 
     let some_rank = step.members.values().find_map(|member| procfs::environment(member.root.pid));
     let slurm_job = some_rank.and_then(|rank| rank.get("SLURM_JOB_ID").map(str::to_owned));
     let first = step.snapshot(1);
-    let Sampled { snapshot: second, gap, pauses } = sample(&step, samples);
+    let Sampled { snapshot: second, gap, pauses, portrait } = sample(&step, samples);
     let size = step.size();
     if size as usize > second.ranks.len() {
         notes.push(format!(
@@ -54,6 +55,12 @@ pub fn attach(pid: u32, samples: usize, out: Option<&Path>) -> Result<Attached> 
     }
     let case = Case { reason: Reason::Attach, round: 2, gap, size, slurm_job, ..Case::default() };
     let examination = Examination { case, first: vec![first], second: vec![second], ended_after: None };
-    let run = Run { program: stat.name, examinations: vec![examination], notes, ..Run::default() };
-    Ok(conclude(run, pauses, out))
+    let run = Run {
+        program: stat.name,
+        examinations: vec![examination],
+        notes,
+        portrait: portrait.unwrap_or_default(),
+        ..Run::default()
+    };
+    Ok(conclude(run, Launch::of(pid).facts(), pauses, out))
 }

@@ -15,7 +15,8 @@ pub use local::attach;
 pub use scout::scout;
 
 use crate::agent::step::Step;
-use crate::{coordinator, session};
+use crate::{coordinator, fingerprint, session};
+use rankle_model::fingerprint::{Fact, Portrait};
 use rankle_model::{Examination, Run, Seconds, Snapshot};
 use rankle_record::{Entry, Writer};
 use rankle_stacks::Plan;
@@ -38,6 +39,7 @@ struct Sampled {
     /// How long the samples took, which is the least time since the first round.
     gap: Seconds,
     pauses: Vec<Duration>,
+    portrait: Option<Portrait>,
 }
 
 fn sample(step: &Step, samples: usize) -> Sampled {
@@ -47,22 +49,26 @@ fn sample(step: &Step, samples: usize) -> Sampled {
     let gap = if samples > 1 { began.elapsed().as_secs_f64() } else { 0.0 };
     let mut snapshot = step.snapshot(2);
     let pauses = stacks.add_to(&mut snapshot);
-    Sampled { snapshot, gap, pauses }
+    Sampled { snapshot, gap, pauses, portrait: fingerprint::portrait_of(step) }
 }
 
-fn conclude(run: Run, pauses: Vec<Duration>, out: Option<&Path>) -> Attached {
-    let mut run = Run { attached: true, ..run };
+fn conclude(run: Run, launch: Vec<Fact>, pauses: Vec<Duration>, out: Option<&Path>) -> Attached {
+    let mut run = Run { attached: true, fingerprint: run.portrait.fingerprint(launch.clone()), ..run };
     crate::complete_lines(&mut run);
     if let Some(out) = out
-        && let Err(error) = record(&run, out)
+        && let Err(error) = record(&run, launch, out)
     {
         run.notes.push(format!("warning: cannot write the record in {}: {error}", out.display()));
     }
     Attached { run, pauses }
 }
 
-fn record(run: &Run, out: &Path) -> std::io::Result<()> {
-    let mut entries = vec![coordinator::start(run.program.clone(), true)];
+fn record(run: &Run, launch: Vec<Fact>, out: &Path) -> std::io::Result<()> {
+    let mut entries = vec![
+        coordinator::start(run.program.clone(), true),
+        Entry::Launch(launch),
+        Entry::Portraits(vec![run.portrait.clone()]),
+    ];
     for Examination { case, first, second, .. } in &run.examinations {
         entries.extend(first.iter().chain(second).cloned().map(Entry::Snapshot));
         entries.push(Entry::Examined(case.clone()));

@@ -3,6 +3,7 @@
 use super::nodes::News;
 use super::{Coordinator, Ending, Event};
 use crate::session;
+use rankle_model::fingerprint::Portrait;
 use rankle_model::{Fate, RankSet};
 use rankle_record::{Entry, Folder};
 use std::path::PathBuf;
@@ -40,6 +41,12 @@ impl Coordinator {
                 .finish(ending, self.crashes.is_only_teardown())
                 .into_iter()
                 .for_each(|action| self.act(action));
+        }
+        let portrait =
+            Portrait::choose(std::mem::take(&mut self.portraits), |step| self.crashes.has_failed(step));
+        let oddities = portrait.as_ref().map(rankle_diagnose::oddities::warnings).unwrap_or_default();
+        if !oddities.is_empty() {
+            self.voice.warn(oddities);
         }
         for report in self.crashes.finish(ending.exit_code) {
             self.voice.report(report);

@@ -46,6 +46,13 @@ impl Coordinator {
                     _ => {}
                 }
             }
+            Entry::Launch(_) if local => self.journal.write(entry),
+            Entry::Portraits(portraits) => {
+                if local {
+                    self.journal.write(Entry::Portraits(portraits.clone()));
+                }
+                self.portraits.extend(portraits);
+            }
             Entry::Note(note) if self.warned.insert(note.clone()) => self.note(note),
             Entry::Order(order) if local => self.orders.1.write(Entry::Order(order)),
             Entry::Blind if std::mem::take(&mut self.session.pattern) => {

@@ -23,6 +23,7 @@ use crashes::Crashes;
 use nodes::{News, Nodes};
 use rankle_diagnose::resources;
 use rankle_diagnose::rhythm::Rhythm;
+use rankle_model::fingerprint::Portrait;
 use rankle_model::{Fate, LastOutput, Occasion, Resource, Scene, Silence, host_list, span};
 use rankle_record::{Entry, Order, Step};
 use roll::Hearing;
@@ -93,6 +94,7 @@ struct Coordinator {
     watches: BTreeMap<Step, Watch>,
     hosts: BTreeSet<String>,
     crashes: Crashes,
+    portraits: Vec<Portrait>,
     desk: Desk,
     /// The warnings of agents that have been passed on.
     warned: HashSet<String>,
@@ -170,6 +172,7 @@ impl Coordinator {
             watches: BTreeMap::new(),
             hosts: BTreeSet::new(),
             crashes: Crashes::default(),
+            portraits: Vec::new(),
             desk: Desk::default(),
             warned: HashSet::new(),
             foretold: BTreeMap::new(),

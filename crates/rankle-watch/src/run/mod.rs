@@ -13,6 +13,7 @@ mod supervisor;
 pub mod witness;
 
 use crate::coordinator::Notify;
+use crate::fingerprint::launch::{Launch, Shell};
 use crate::link::{Link, Listener, Message};
 use crate::session::{self, Policy, Session};
 use crate::{Render, agent, heap, launchers, probe, procfs};
@@ -42,6 +43,20 @@ pub struct Options {
     pub check_heap: bool,
     /// A shell command, of at most [`NOTIFY_LIMIT`](crate::NOTIFY_LIMIT) bytes.
     pub notify: Option<String>,
+    pub note: Option<String>,
+    pub tags: Vec<(String, String)>,
+}
+
+impl Options {
+    fn launch(&self) -> Launch {
+        Launch {
+            command: self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            directory: std::env::current_dir().ok().map(|path| path.to_string_lossy().into_owned()),
+            note: self.note.clone(),
+            tags: self.tags.clone(),
+            shell: Shell::own(),
+        }
+    }
 }
 
 /// Returns the exit code for `rankle run`.
@@ -120,6 +135,10 @@ pub fn run(options: Options, render: Render) -> i32 {
     let started =
         Message::Started { pid: supervisor.child(), program, whole_job: listener.is_some(), notify };
     let _ = supervisor.link().send(&started, role.leads.then(std::io::stderr).as_ref().map(AsFd::as_fd));
+    // Before the agent's thread raises this process's limits.
+    if let Some(Ok(launch)) = role.leads.then(|| options.launch().to_memory()) {
+        let _ = supervisor.link().send(&Message::Launch, Some(launch.as_fd()));
+    }
     if let Some(listener) = listener {
         let session = role.session.clone();
         if let Err(error) = std::thread::Builder::new().name("agent".into()).spawn(move || {

@@ -12,7 +12,7 @@ const PREFIXES: [&str; 2] = ["APPTAINER", "SINGULARITY"];
 /// Where `CONTAINLIBS` binds libraries, as `--nv` does. Every image that was built has this folder.
 const LIBRARIES: &str = "/.singularity.d/libs";
 /// Before glibc 2.34 these have some of what the probe calls. Since then they are empty.
-const OLD_GLIBC: &str = "libdl.so.2:libpthread.so.0";
+pub const OLD_GLIBC: &str = "libdl.so.2:libpthread.so.0";
 
 pub fn prepare(command: &mut Command, apptainer: &Path, words: &[String]) -> Option<()> {
     // As it is, the probe may stop every program of an image with another C library.

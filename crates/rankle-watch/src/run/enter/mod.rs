@@ -4,6 +4,8 @@
 mod apptainer;
 mod open_mpi;
 
+pub use apptainer::OLD_GLIBC;
+
 use super::NOT_STARTED;
 use super::command::Inheritance;
 use rankle_shm::Gate;

@@ -1,0 +1,162 @@
+//! The latest reading of each of a launch's ranks on this node, and the portrait that they make.
+
+use super::binaries::Binaries;
+use super::launch::Shell;
+use super::process::{Reading, limits};
+use super::{variables, versions};
+use crate::agent::member::Member;
+use crate::agent::roster::ALONE;
+use crate::secrets::Secrets;
+use crate::session;
+use rankle_model::fingerprint::{Fact, Key, Portrait, Section, bundled};
+use rankle_model::{Rank, Seconds, Shared};
+use rankle_record::Step;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+/// How long a device's driver gets to say what its firmware is.
+const DRIVERS: Duration = Duration::from_millis(400);
+
+/// What all readings on a node have in common, so that it is worked out and kept once.
+pub struct Reader {
+    binaries: Binaries,
+    hider: variables::Hider,
+    bundles: HashSet<Shared<Vec<Fact>>>,
+    versions: HashMap<String, Option<Fact>>,
+    system: Vec<Fact>,
+    pending: Receiver<BTreeMap<String, String>>,
+    patience: Duration,
+}
+
+impl Reader {
+    pub fn new() -> Reader {
+        let ((found, pending), root) = (mpsc::channel(), Path::new("/"));
+        let _ = std::thread::Builder::new().name("versions".into()).spawn(move || {
+            let _ = found.send(rankle_gauges::versions::system(root));
+            found.send(rankle_gauges::versions::processors(root))
+        });
+        let (binaries, hider, bundles, versions, system) = Default::default();
+        Reader { binaries, hider, bundles, versions, system, pending, patience: DRIVERS }
+    }
+
+    /// For a run in which no rank could be read.
+    pub fn shell(&mut self, shell: &Shell) -> Portrait {
+        let (facts, first) = self.facts(&shell.environment, None, &shell.limits);
+        let hosts = vec![(session::host(), 0.into())];
+        Portrait { step: ALONE, hosts, common: bundled(facts), first, ..Portrait::default() }
+    }
+
+    /// All but the binaries, and apart from them the variables that only name the process.
+    fn facts(&mut self, start: &[u8], now: Option<&[u8]>, text: &str) -> (BTreeMap<Key, String>, Vec<Fact>) {
+        while let Ok(versions) = self.pending.recv_timeout(self.patience) {
+            let fact = |(name, version)| (Key::new(Section::System, name), version);
+            self.system.extend(versions.into_iter().map(fact));
+        }
+        self.patience = Duration::ZERO;
+        let (names, settings): (Vec<Fact>, Vec<Fact>) =
+            self.hider.facts(start, now).into_iter().partition(|fact| fact.0.is_noise());
+        (settings.into_iter().chain(limits(text)).chain(self.system.clone()).collect(), names)
+    }
+
+    fn portrait(&mut self, rank: Rank, reading: &Reading) -> Portrait {
+        let (mut facts, mut first) = self.facts(&reading.start, reading.now.as_deref(), &reading.limits);
+        let secrets = Secrets::new(variables::pairs(&reading.start).into_iter());
+        facts.extend(super::binaries::facts(&reading.binaries).map(|(key, path)| (key, secrets.path(&path))));
+        // Other ranks are told from the first by their build ids, and thousands of nodes read no file.
+        if rank == 0 {
+            for binary in &reading.binaries {
+                let known = self.versions.entry(binary.path.clone());
+                first.extend(known.or_insert_with(|| versions::of(binary)).clone());
+            }
+        } else {
+            first.clear();
+        }
+        let mut common = bundled(facts);
+        for bundle in &mut common {
+            self.bundles.get(bundle).inspect(|&known| bundle.clone_from(known));
+            self.bundles.insert(bundle.clone());
+        }
+        Portrait { hosts: vec![(session::host(), rank.into())], common, first, ..Portrait::default() }
+    }
+}
+
+/// A rank, and the process that stands for it.
+#[derive(Clone, Copy)]
+pub struct Sitter {
+    pub launched_as: Rank,
+    pub rank: Rank,
+    pub pid: u32,
+    pub role: Role,
+}
+
+/// A reading gives way only to one of at least the same role.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Role {
+    /// The process that the launcher has started, which may be a script.
+    Root,
+    /// A command that such a script has run for some time.
+    Command,
+    Mpi,
+}
+
+impl Sitter {
+    pub fn of(member: &Member) -> Sitter {
+        let role = if member.phase() == rankle_model::Phase::Unknown { Role::Root } else { Role::Mpi };
+        Sitter { launched_as: member.launched_as, rank: member.rank(), pid: member.main().pid, role }
+    }
+}
+
+struct Page {
+    sitter: Sitter,
+    reading: Reading,
+    /// Made when it is first wanted, so that no rank waits for it.
+    portrait: Option<Portrait>,
+}
+
+pub struct Album {
+    pub step: Step,
+    pub size: u32,
+    at: Seconds,
+    /// By the number that the launcher gave the rank.
+    pages: BTreeMap<Rank, Page>,
+    told: Option<Portrait>,
+}
+
+impl Album {
+    pub fn new(step: Step) -> Album {
+        Album { step, size: 0, at: session::now(), pages: BTreeMap::new(), told: None }
+    }
+
+    /// A process that has gone keeps its earlier reading.
+    pub fn add(&mut self, reader: &mut Reader, sitter: Sitter) {
+        let old = self.pages.get(&sitter.launched_as);
+        if old.is_some_and(|old| old.sitter.role > sitter.role) {
+            return;
+        }
+        let Some(mut reading) = Reading::take(sitter.pid, &mut reader.binaries, sitter.rank == 0) else {
+            return;
+        };
+        if let Some(old) = old.filter(|old| old.sitter.pid == sitter.pid && old.sitter.rank == sitter.rank) {
+            reading.now = reading
+                .now
+                .or_else(|| old.reading.now.clone().filter(|_| old.reading.start == reading.start));
+            if old.reading == reading {
+                return;
+            }
+        }
+        self.pages.insert(sitter.launched_as, Page { sitter, reading, portrait: None });
+    }
+
+    /// The portrait, unless it is the same as at the last call.
+    pub fn news(&mut self, reader: &mut Reader) -> Option<Portrait> {
+        let ranks = self.pages.values_mut().map(|Page { sitter, reading, portrait }| {
+            portrait.get_or_insert_with(|| reader.portrait(sitter.rank, reading)).clone()
+        });
+        let whole = Portrait::merge(ranks.collect())?;
+        reader.bundles.retain(|bundle| std::sync::Arc::strong_count(&bundle.0) > 1);
+        let whole = Some(Portrait { step: self.step, at: self.at, size: self.size, ..whole });
+        (std::mem::replace(&mut self.told, whole.clone()) != whole).then_some(whole)?
+    }
+}

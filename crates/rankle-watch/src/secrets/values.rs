@@ -1,0 +1,223 @@
+//! Hides the secrets in variables, arguments and notes. These are kept to be compared, so unlike in a line of
+//! output only the secret itself goes: a path keeps its hashes, and a commit its id.
+
+use super::{SECRET_NAME, Secrets};
+use rankle_diagnose::shell_word;
+use rankle_model::fingerprint::HIDDEN;
+use regex::bytes::{Regex, RegexBuilder};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+/// Words that are too rare or too short to hide the rest of a line of output for.
+const MORE_NAMES: &str =
+    r"(?i:sshpass|webhook|precondition_transports|(?:^|[^a-z])(?:jwt|pat|sig|signature|creds|passcode))";
+
+/// Each has one group, which is a secret by its look or its place.
+const LOOKS: [&str; 10] = [
+    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*)",
+    r"(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    r"\b((?:AKIA|ASIA)[A-Z0-9]{16})\b",
+    r"(?:^|[^\w/-])((?:gh[opsur]_|github_pat_|glpat-|hf_|[sr]k_live_|sk-|xox[a-z]-|AIza|pypi-Ag|npm_|nvapi-|dckr_pat_|hvs\.|ya29\.)[\w-]*[A-Za-z0-9]{16}[\w-]*)",
+    r"://([^\s/?#]*:\S*|[^\s/?#]+)@",
+    r"(?:hooks\.slack\.com/services|/api/webhooks|webhook\.office\.com)/(\S+)",
+    r#"(?:^|\s)(?:-u|--user)[ =]?['"]?[^\s:]+:([^\s'"]+)"#,
+    r#"(?i)(?:bearer|authorization: *(?:basic|token)) +([^\s'"]+)"#,
+    r"(?i)(?:\bpass(?:word|wd|phrase)(?: is| was)?|\bsshpass -p) +([^\s=:]\S*)",
+    r"(?i)\b(?:token|key|secret)(?: is| was)? +(\S{5,}\d\S*|\S*\d\S{5,})",
+];
+
+fn pattern(text: &str) -> Regex {
+    RegexBuilder::new(text).unicode(false).build().expect("the pattern is valid")
+}
+
+/// Whether a name is that of a secret, and the value is more than a switch or the place where one is kept.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!("(?:{SECRET_NAME}|{MORE_NAMES})(?:$|[^A-Za-z])")));
+    const SWITCHES: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "none", "auto"];
+    let is_switch = || {
+        value.len() <= 2 && value.bytes().all(|byte| byte.is_ascii_digit())
+            || SWITCHES.iter().any(|word| word.eq_ignore_ascii_case(value))
+    };
+    let is_place = || {
+        let ends = ["file", "path", "dir", "sock"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+        name == "PWD" || ends && value.starts_with(['/', '.', '~'])
+    };
+    NAME.is_match(name.as_bytes()) && !is_switch() && !is_place()
+}
+
+/// Where a text gives a value to a secret's name, as in `--token x`, `API_KEY=x` or `"password": "x"`.
+fn settings(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[\w.-]+(?:["']? *[=:] *| +)"#));
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"[^"]*"?|'[^']*'?|[^\s"'&;]+)"#));
+    let mut settled = 0;
+    NAME.find_iter(text.as_bytes()).filter_map(move |found| {
+        let (lead, rest) = (&text[found.range()], &text[found.end()..]);
+        let name = lead.trim_end_matches(['"', '\'', ' ', '=', ':']);
+        // Only an option takes its value after a space, and a colon may be part of a list or of a URL.
+        let sets = lead.contains('=')
+            || lead.contains(':') && !rest.starts_with('/') && !text[..found.start()].ends_with('/')
+            || name.starts_with('-') && !rest.starts_with("--");
+        (sets && found.start() >= settled && is_secret(name, "any")).then_some(())?;
+        let value = &rest[VALUE.find(rest.as_bytes())?.range()];
+        is_secret(name, value.trim_matches(['"', '\''])).then(|| {
+            settled = found.end() + value.len();
+            found.end()..settled
+        })
+    })
+}
+
+/// Words outside paths that mix letters and digits as no name does. Hashes are in one case, and are kept.
+fn random_words(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^\s=:,;'"&?]{20,}"#));
+    let looks_random = |part: &str| {
+        let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+        let longest_in_lower_case = part.split(|c: char| !c.is_ascii_lowercase()).map(str::len).max();
+        part.len() >= 20
+            && classes.iter().all(|class| part.as_bytes().iter().any(class))
+            && (part.len() >= 32 || longest_in_lower_case < Some(6))
+    };
+    WORD.find_iter(text.as_bytes()).map(|found| found.range()).filter(move |range| {
+        let word = &text[range.clone()];
+        let is_path = word.contains('/') && word.starts_with(['/', '.', '~', '$', '-']);
+        !is_path && word.split(|c: char| !c.is_ascii_alphanumeric() && c != '+').any(looks_random)
+    })
+}
+
+impl Secrets {
+    /// Adds the secrets that a command's arguments give, which are then hidden wherever they recur.
+    pub fn with_those_in(mut self, words: &[impl AsRef<str>]) -> Secrets {
+        let line = Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
+        self.extend(settings(&line).map(|range| line[range].trim_matches(['"', '\'']).to_owned()));
+        self
+    }
+
+    /// A name or a path, in which only a known secret is one.
+    pub fn path(&self, path: &str) -> String {
+        self.0.iter().fold(path.to_owned(), |path, value| path.replace(value, HIDDEN))
+    }
+
+    /// Any text that the user has written, such as a note or an argument.
+    pub fn text(&self, text: &str) -> String {
+        static ALL: LazyLock<[Regex; LOOKS.len()]> = LazyLock::new(|| LOOKS.map(pattern));
+        let looks = ALL.iter().flat_map(|look| look.captures_iter(text.as_bytes()));
+        let looks = looks.filter_map(|found| Some(found.get(1)?.range()));
+        let known = self.0.iter().flat_map(|value| text.match_indices(value));
+        let known = known.map(|(at, value)| at..at + value.len());
+        let mut secrets = Vec::from_iter(looks.chain(known).chain(settings(text)).chain(random_words(text)));
+        secrets.sort_by_key(|range| range.start);
+        let (mut kept, mut from) = (String::new(), 0);
+        for range in secrets {
+            if let Some(before) = text.get(from..range.start) {
+                kept.extend([before, HIDDEN]);
+            }
+            from = from.max(range.end);
+        }
+        kept + text.get(from..).unwrap_or_default()
+    }
+
+    /// The value of a variable or a tag.
+    pub fn variable(&self, name: &str, value: &str) -> String {
+        // An exported function may hold anything, and Lmod's tables hold other variables in Base64.
+        let is_opaque = value.starts_with("() {")
+            || ["_ModuleTable", "__LMOD_STACK_"].iter().any(|start| name.starts_with(start));
+        if is_opaque || is_secret(name, value) { HIDDEN.to_owned() } else { self.text(value) }
+    }
+
+    /// A command's arguments, each with its secrets hidden.
+    pub fn arguments(&self, words: &[impl AsRef<str>]) -> Vec<String> {
+        let secrets = self.clone().with_those_in(words);
+        let words = Vec::from_iter(words.iter().map(AsRef::as_ref));
+        let hide = |at: usize| {
+            let back = |by: usize| at.checked_sub(by).map_or("", |at| words[at]);
+            let (before, word) = (back(1), words[at]);
+            // Hydra's `-genv NAME VALUE` and Open MPI's `--mca NAME VALUE` have the name apart.
+            let is_name = before.starts_with('-') || ["env", "mca"].iter().any(|end| back(2).ends_with(end));
+            let is_named = is_name && !before.contains(['=', ' ', '/']) && !word.starts_with("--");
+            let is_login = ["-u", "--user"].contains(&before) && word.contains(':')
+                || before == "-p" && back(2).ends_with("sshpass");
+            let setting = word.split_once('=').filter(|(name, _)| !name.contains([' ', '/']));
+            match setting.filter(|(name, value)| is_secret(name, value)) {
+                _ if is_login || is_named && is_secret(before, word) => HIDDEN.to_owned(),
+                Some((name, _)) => format!("{}={HIDDEN}", secrets.text(name)),
+                None => secrets.text(word),
+            }
+        };
+        (0..words.len()).map(hide).collect()
+    }
+
+    /// The same as one line for a shell.
+    pub fn command(&self, words: &[impl AsRef<str>]) -> String {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-+/=:,@%".contains(c);
+        let quote = |word: String| match &*word {
+            "" => "''".to_owned(),
+            _ if word.chars().all(is_plain) => word,
+            _ => shell_word(&word),
+        };
+        Vec::from_iter(self.arguments(words).into_iter().map(quote)).join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_known_by_its_name_or_its_look() {
+        let secrets = Secrets::new([("DB_PASS".to_owned(), "s3cr3t-known".to_owned())].into_iter());
+        for (name, value) in [
+            ("SLURM_JWT", "s3cr3t"),
+            ("GITHUB_PAT", "s3cr3t"),
+            ("MYSQL_PWD", "s3cr3t"),
+            ("AWS_SECRET_ACCESS_KEY", "/s3cr3t/x"),
+            ("BASH_FUNC_up%%", "() {  login s3cr3t\n}"),
+            ("X", "again s3cr3t-known"),
+            ("X", "https://ann:s3/cr3t@host/x"),
+            ("X", "https://s3cr3t@host/x"),
+            ("X", "https://host/x?a=1&sig=s3cr3t&b=2"),
+            ("X", "https://hooks.slack.com/services/T0/B0/s3cr3t"),
+            ("X", "Server=db;Password=é€s3cr3té;"),
+            ("X", r#"{"client_secret": "a s3cr3t"}"#),
+            ("X", "-v --api-key s3cr3t"),
+            ("X", "Authorization: Bearer s3cr3t"),
+            ("X", "the password is s3cr3t"),
+            ("X", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.s3cr3t"),
+            ("X", "-----BEGIN RSA PRIVATE KEY-----\ns3cr3t\n-----END RSA PRIVATE KEY-----"),
+            ("X", "ghp_s3cr3t00000000000000000000"),
+            ("X", "Zk4s3cr3tQw9LmX2bV7pRt"),
+        ] {
+            let hidden = secrets.variable(name, value);
+            assert!(!hidden.contains("cr3t") && hidden.contains(HIDDEN), "{name}={hidden}");
+        }
+    }
+
+    #[test]
+    fn ordinary_values_are_kept() {
+        for (name, value) in [
+            ("PATH", "/spack/hdf5-1.14.3-qz3kd7v2m4xw5ybn6hj2tr7ac4fe3gpl/bin:/opt/auth:/usr/bin"),
+            ("COMMIT", "0df273f1c0ffee00ddba11ad0df273f1c0ffee00"),
+            ("UCX_IB_PKEY", "0x8001"),
+            ("TOKENIZERS_PARALLELISM", "false"),
+            ("FI_CXI_ENABLE_PROV_KEY", "1"),
+            ("HF_TOKEN_PATH", "/home/ann/.token"),
+            ("PWD", "/home/ann"),
+            ("BUILD", "/work/RelWithDebInfoCuda12Sm80/bin"),
+            ("INDEX", "https://host:8080/simple?page=2"),
+            ("note", "the token bucket is new; max_tokens=4096"),
+        ] {
+            assert_eq!(Secrets::default().variable(name, value), value);
+        }
+    }
+
+    #[test]
+    fn a_command_keeps_all_but_its_secrets() {
+        let line = "mpirun -x API_KEY=s3cr3t-1 -x UCX_TLS=rc -genv HF_TOKEN z app --token=a --password b \
+                    s3cr3t-1 -u ann:c -n 4";
+        let words = Vec::from_iter(line.split(' ').chain(["", "export DB_PASS='d e'; ./run"]));
+        assert_eq!(
+            Secrets::default().command(&words),
+            "mpirun -x 'API_KEY=[hidden]' -x UCX_TLS=rc -genv HF_TOKEN '[hidden]' app '--token=[hidden]' \
+             --password '[hidden]' '[hidden]' -u '[hidden]' -n 4 '' 'export DB_PASS=[hidden]; ./run'"
+        );
+    }
+}
