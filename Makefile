@@ -14,9 +14,15 @@ test:
 	scripts/test-aarch64
 
 # For some sections only: make bench SECTIONS="attach probe"
+SIMULATED = versions sizes settings
 bench:
+ifneq ($(if $(SECTIONS),$(filter-out $(SIMULATED),$(SECTIONS)),all),)
 	@scripts/install-deps bench
-	cargo bench -p rankle --bench speed -- $(SECTIONS)
+	cargo bench -p rankle --bench speed -- $(filter-out $(SIMULATED),$(SECTIONS))
+endif
+ifneq ($(if $(SECTIONS),$(filter $(SIMULATED),$(SECTIONS)),all),)
+	cargo bench -p rankle-hunt --bench simulate -- $(filter $(SIMULATED),$(SECTIONS))
+endif
 
 fuzz:
 	scripts/fuzz $(or $(SECONDS),60)

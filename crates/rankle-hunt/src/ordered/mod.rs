@@ -1,7 +1,20 @@
 //! Where a failure begins among sizes or versions. Each is known by its place in their list.
 
+mod choose;
+mod conclude;
+mod model;
+mod places;
+mod segments;
+
 use crate::{Hunt, Outcome, Rate};
+use conclude::Conclusion;
+use model::Prior;
+use places::Places;
+use segments::Posterior;
 use std::ops::RangeInclusive;
+
+/// The most sizes that one hunt takes. The number of versions does not affect its speed.
+pub const MOST_SIZES: usize = 256;
 
 /// A place at which the outcome changes.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,17 +62,31 @@ pub struct Answer {
     pub contradiction: Option<Contradiction>,
 }
 
-pub struct Ordered;
+pub struct Ordered {
+    places: Places,
+    /// `None` among versions.
+    sizes: Option<Vec<u64>>,
+    prior: Prior,
+    confidence: f64,
+}
 
 impl Ordered {
     /// The sizes ascend, and a trial costs its size times its time.
-    pub fn sizes(_sizes: &[u64], _confidence: f64) -> Ordered {
-        Ordered
+    pub fn sizes(sizes: &[u64], confidence: f64) -> Ordered {
+        let (places, prior) = (Places::new(sizes.len()), Prior::sizes(sizes.len()));
+        Ordered { places, sizes: Some(sizes.to_vec()), prior, confidence }
     }
 
     /// The oldest comes first. It may turn out to fail too, and the newest to pass.
-    pub fn versions(_count: usize, _confidence: f64) -> Ordered {
-        Ordered
+    pub fn versions(count: usize, confidence: f64) -> Ordered {
+        Ordered { places: Places::new(count), sizes: None, prior: Prior::versions(count), confidence }
+    }
+
+    /// `None` if the list is empty.
+    fn conclude(&self) -> Option<(Posterior, Conclusion)> {
+        let posterior = (self.places.count > 0).then(|| Posterior::new(&self.prior, &self.places))?;
+        let conclusion = Conclusion::new(self, &posterior);
+        Some((posterior, conclusion))
     }
 }
 
@@ -67,14 +94,33 @@ impl Hunt for Ordered {
     type Point = usize;
     type Answer = Answer;
 
-    fn observe(&mut self, _: &usize, _: Outcome, _: f64) {}
-    fn next(&mut self, _: &[usize]) -> Option<usize> {
-        None
+    fn observe(&mut self, &at: &usize, outcome: Outcome, seconds: f64) {
+        self.places.add(at, outcome, seconds);
     }
+
+    fn next(&mut self, running: &[usize]) -> Option<usize> {
+        let (posterior, conclusion) = self.conclude()?;
+        match conclusion.step {
+            conclude::Step::Stop => None,
+            conclude::Step::Check(at) => Some(at),
+            conclude::Step::Search => choose::best(self, &posterior, running),
+        }
+    }
+
     fn answer(&self) -> Answer {
-        Answer::default()
+        let tried = self.places.seen.iter().map(|(&at, seen)| Tried {
+            at,
+            passed: seen.passed,
+            failed: seen.failed(),
+            set_aside: seen.set_aside,
+            rate: Rate::of(seen.passed, seen.failed()),
+        });
+        let Some((_, conclusion)) = self.conclude() else { return Answer::default() };
+        let (passed, failed) = conclusion.counts;
+        Answer { tried: tried.collect(), rate: Rate::of(passed, failed), ..conclusion.answer }
     }
+
     fn trials_left(&self) -> usize {
-        0
+        self.conclude().map_or(0, |(posterior, conclusion)| conclusion.trials_left(self, &posterior))
     }
 }

@@ -1,9 +1,28 @@
 //! Timing, statistics and the printed form of a figure.
 
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
-pub fn machine() -> String {
+/// Runs the sections that the arguments name, or all.
+pub fn run(sections: &[(&str, fn())]) -> ExitCode {
+    // Cargo adds flags of its own.
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names = Vec::from_iter(sections.iter().map(|section| section.0));
+    if let Some(unknown) = wanted.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("no section {unknown}; there are: {}", names.join(" "));
+        return ExitCode::from(2);
+    }
+    println!("{}", machine());
+    for &(name, section) in sections {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n{name}");
+            section();
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn machine() -> String {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let cores = std::thread::available_parallelism().map_or(0, usize::from);

@@ -39,19 +39,5 @@ const SECTIONS: &[(&str, fn())] = &[
 ];
 
 fn main() -> ExitCode {
-    // Cargo adds flags of its own.
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let names = Vec::from_iter(SECTIONS.iter().map(|section| section.0));
-    if let Some(unknown) = wanted.iter().find(|word| !names.contains(&word.as_str())) {
-        eprintln!("no section {unknown}; there are: {}", names.join(" "));
-        return ExitCode::from(2);
-    }
-    println!("{}", figures::machine());
-    for &(name, section) in SECTIONS {
-        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
-            println!("\n{name}");
-            section();
-        }
-    }
-    ExitCode::SUCCESS
+    figures::run(SECTIONS)
 }

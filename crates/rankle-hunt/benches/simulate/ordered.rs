@@ -1,0 +1,190 @@
+//! Hunts among versions and among sizes: how often they are right, and what they cost against baselines.
+
+use crate::bayesect::Bayesect;
+use crate::figures::{Bar, judge, show};
+use crate::hunts;
+use crate::world::{MOST_TRIALS, Run, Segment, World, segment};
+use fastrand::Rng;
+use rankle_hunt::ordered::Ordered;
+use rankle_hunt::{Hunt, Outcome};
+use std::time::Instant;
+
+const CONFIDENCE: f64 = 0.95;
+const VERSIONS: usize = 1024;
+const SIZES: [u64; 8] = [16, 32, 64, 128, 256, 512, 1024, 2048];
+/// Each with whether it has a bar.
+const RATES: [(f64, bool); 5] = [(1.0, true), (0.85, false), (0.6, true), (0.3, true), (0.1, false)];
+
+/// The percentage of seeded hunts that were right, and their mean cost.
+fn simulate(mut one: impl FnMut(&mut Rng) -> (bool, f64)) -> (f64, f64) {
+    let (mut right, mut cost) = (0.0, 0.0);
+    for seed in 0..hunts() {
+        let result = one(&mut Rng::with_seed(seed));
+        (right, cost) = (right + f64::from(result.0), cost + result.1);
+    }
+    (100.0 * right / hunts() as f64, cost / hunts() as f64)
+}
+
+fn figure(what: &str, value: f64, unit: &str, bar: Option<Bar>) {
+    match bar {
+        Some(bar) => judge(what, value, unit, bar),
+        None => show(what, value, unit),
+    }
+}
+
+/// A case without a bar or a baseline.
+fn case(what: &str, one: impl FnMut(&mut Rng) -> (bool, f64)) {
+    let (right, trials) = simulate(one);
+    show(what, right, &format!("%   right, in {trials:.1} trials"));
+}
+
+/// Takes a place for good once it has passed `repeats` times, and the last for bad. Returns the first bad
+/// place, and the trials.
+fn bisect(world: &World, count: usize, repeats: usize, hasty: bool, random: &mut Rng) -> (usize, Vec<usize>) {
+    let (mut first, mut last, mut trials) = (0, count - 1, Vec::new());
+    while first < last {
+        let (middle, mut failed) = ((first + last) / 2, false);
+        for _ in 0..repeats {
+            trials.push(middle);
+            failed |= world.trial(middle, random) != Outcome::Passed;
+            if failed && hasty {
+                break;
+            }
+        }
+        if failed { last = middle } else { first = middle + 1 }
+    }
+    (first, trials)
+}
+
+/// Prints bisection with the fewest repeats that are as often `right`, and the hunt's `spent` against it.
+fn against_bisection(
+    (right, spent): (f64, f64),
+    count: usize,
+    draw: impl Fn(&mut Rng) -> World,
+    cost: impl Fn(&World, &[usize]) -> f64,
+    bar: Option<Bar>,
+) {
+    let baseline = |repeats, hasty| {
+        simulate(|random| {
+            let world = draw(random);
+            let (found, trials) = bisect(&world, count, repeats, hasty, random);
+            (found == world.segments[0].at, cost(&world, &trials))
+        })
+    };
+    let repeats = (1..).find(|&repeats| baseline(repeats, false).0 >= right).expect("enough never err");
+    for (hasty, how, bar) in [(false, "", bar), (true, ", or until one fails", None)] {
+        let (right, cost) = baseline(repeats, hasty);
+        show(&format!("  bisection, {repeats} trials a step{how}"), cost, &format!("    {right:.1}% right"));
+        figure("    the hunt against that", spent / cost, "x", bar);
+    }
+}
+
+pub fn versions() {
+    let hunt = |world: &World, count, at_once, random: &mut Rng| {
+        let run = world.hunt(Ordered::versions(count, CONFIDENCE), at_once, random);
+        (run.found(world.segments.iter().map(|segment| segment.at)), run.trials.len() as f64)
+    };
+    for (rate, barred) in RATES {
+        let draw = |random: &mut Rng| World::of([segment(random.usize(..VERSIONS), rate, 0)]);
+        let (right, trials) = simulate(|random| hunt(&draw(random), VERSIONS, 1, random));
+        let what = format!("{VERSIONS} versions, failing {:.0}% of runs: right", rate * 100.0);
+        figure(&what, right, "%", barred.then_some(Bar::AtLeast(93.0)));
+        show("  trials", trials, "");
+        let bar = (barred && rate < 1.0).then_some(Bar::AtMost(0.8));
+        against_bisection((right, trials), VERSIONS, draw, |_, trials| trials.len() as f64, bar);
+        let (right, theirs) = simulate(|random| {
+            let world = draw(random);
+            let fails = |at| world.trial(at, random) != Outcome::Passed;
+            let (found, trials) = Bayesect::hunt(VERSIONS, CONFIDENCE, MOST_TRIALS, fails);
+            (found == Some(world.segments[0].at), trials as f64)
+        });
+        show("  git-bayesect's rule", theirs, &format!("    {right:.1}% right"));
+        show("    the hunt against that", trials / theirs, "x");
+    }
+    for count in [8, VERSIONS] {
+        for rate in [1.0, 0.6, 0.3] {
+            let what = |what: &str| format!("{count} versions, {:.0}%, {what}", rate * 100.0);
+            let one = |random: &mut Rng| World::of([segment(random.usize(..count), rate, 0)]);
+            if count < VERSIONS {
+                case(&what("one boundary"), |random| hunt(&one(random), count, 1, random));
+            }
+            case(&what("two boundaries"), |random| {
+                let at = random.usize(..count);
+                let other = (at + random.usize(1..count)) % count;
+                let world = World::of([segment(at.min(other), rate, 0), segment(at.max(other), rate, 1)]);
+                hunt(&world, count, 1, random)
+            });
+            case(&what("one cause with three signatures"), |random| {
+                let world = World::of([Segment { at: random.usize(..count), rate, signatures: 0..3 }]);
+                hunt(&world, count, 1, random)
+            });
+        }
+        case(&format!("{count} versions that never fail"), |random| {
+            hunt(&World::default(), count, 1, random)
+        });
+    }
+    let flaky = |random: &mut Rng| World::of([segment(random.usize(..VERSIONS), 0.6, 0)]);
+    case("1024 versions, 60%, four trials at once", |random| hunt(&flaky(random), VERSIONS, 4, random));
+    case("1024 versions, 60%, unrelated failures in 1% of runs", |random| {
+        hunt(&World { unrelated: 0.01, ..flaky(random) }, VERSIONS, 1, random)
+    });
+    choosing();
+}
+
+/// The worst case is many trials at places of their own, with many signatures, and more still running.
+fn choosing() {
+    for count in [10_000, 1_000_000] {
+        let world = World::of([Segment { at: count / 3, rate: 0.3, signatures: 0..5 }]);
+        let (mut hunt, mut random) = (Ordered::versions(count, 1.0 - 1e-9), Rng::with_seed(0));
+        for _ in 0..500 {
+            let at = random.usize(..count);
+            hunt.observe(&at, world.trial(at, &mut random), 60.0);
+        }
+        let running = Vec::from_iter((0..16).map(|_| random.usize(..count)));
+        let began = Instant::now();
+        assert!(hunt.next(&running).is_some());
+        let what = format!("choosing among {count}, after 500 trials and with 16 running");
+        judge(&what, began.elapsed().as_secs_f64(), "s", Bar::Under(1.0));
+    }
+}
+
+pub fn sizes() {
+    let hunt = |world: &World, random: &mut Rng| world.hunt(Ordered::sizes(&SIZES, CONFIDENCE), 1, random);
+    let right = |world: &World, run: &Run| run.found(world.segments.first().map(|segment| segment.at));
+    // In runs of the smallest failing size.
+    let cost = |world: &World, trials: &[usize]| {
+        trials.iter().map(|&at| SIZES[at] as f64).sum::<f64>() / SIZES[world.segments[0].at] as f64
+    };
+    let flat = RATES.map(|(rate, barred)| (vec![rate], barred));
+    let rising = [vec![0.6, 1.0], vec![0.3, 1.0], vec![0.3, 0.6, 1.0], vec![0.1, 0.5, 1.0]];
+    for (rates, barred) in flat.into_iter().chain(rising.map(|rates| (rates, false))) {
+        let draw = |random: &mut Rng| {
+            let onset = random.usize(..=SIZES.len() - rates.len());
+            World::of(Vec::from_iter(rates.iter().zip(onset..).map(|(&rate, at)| segment(at, rate, 0))))
+        };
+        let (mut trials, mut contradicted) = (0, 0);
+        let result = simulate(|random| {
+            let world = draw(random);
+            let run = hunt(&world, random);
+            trials += run.trials.len();
+            contradicted += usize::from(run.answer.contradiction.is_some());
+            (right(&world, &run), cost(&world, &run.trials))
+        });
+        let percents = Vec::from_iter(rates.iter().map(|rate| format!("{:.0}%", rate * 100.0)));
+        let what = format!("8 doublings, failing {} of runs: right", percents.join(" then "));
+        figure(&what, result.0, "%", barred.then_some(Bar::AtLeast(93.0)));
+        show("  with a contradiction that is none", 100.0 * contradicted as f64 / hunts() as f64, "%");
+        show("  trials", trials as f64 / hunts() as f64, "");
+        show("  cost, in runs of the smallest failing size", result.1, "");
+        against_bisection(result, SIZES.len(), draw, cost, None);
+    }
+    case("8 doublings that never fail", |random| {
+        let run = hunt(&World::default(), random);
+        (run.found([]), run.trials.len() as f64)
+    });
+    case("8 doublings, of which one always fails: found and contradicted", |random| {
+        let at = random.usize(..SIZES.len() - 1);
+        let run = hunt(&World::of([segment(at, 1.0, 0), segment(at + 1, 0.0, 0)]), random);
+        (run.found([at]) && run.answer.contradiction.is_some(), run.trials.len() as f64)
+    });
+}
