@@ -8,6 +8,7 @@ mod ask;
 mod fate;
 mod limit;
 mod nodes;
+mod queue;
 mod running;
 mod spread;
 
@@ -16,5 +17,6 @@ pub use ask::{ask, unblocked};
 pub use fate::fate;
 pub use limit::{Limit, limit};
 pub use nodes::{Request, SlurmNode, cancel_named, on_node, own_nodes, slurm_nodes};
+pub use queue::{nodes_asked, queued, submit, time_asked};
 pub use running::{Running, running};
 pub use spread::{EachNode, Spread, each_node};

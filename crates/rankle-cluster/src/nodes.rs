@@ -106,6 +106,16 @@ fn gpus(resources: &str) -> u32 {
     resources.split(',').filter_map(count).sum()
 }
 
+/// Keeps a new job from taking the shape of the one that this process is in.
+pub(crate) fn leave_job(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        let starts = |start: &&str| name.as_encoded_bytes().starts_with(start.as_bytes());
+        if ["SLURM_", "SRUN_"].iter().any(starts) && !SETTINGS.iter().any(starts) {
+            command.env_remove(name);
+        }
+    }
+}
+
 /// A job on one node.
 pub struct Request<'a> {
     pub name: &'a str,
@@ -117,12 +127,7 @@ pub struct Request<'a> {
 /// Waits in the queue, and then runs `words` with all of the node. SIGTERM withdraws or ends the job.
 pub fn on_node(node: &SlurmNode, request: &Request, words: &[impl AsRef<OsStr>]) -> Command {
     let mut srun = Command::new("srun");
-    for (name, _) in env::vars_os() {
-        let starts = |start: &&str| name.as_encoded_bytes().starts_with(start.as_bytes());
-        if ["SLURM_", "SRUN_"].iter().any(starts) && !SETTINGS.iter().any(starts) {
-            srun.env_remove(name);
-        }
-    }
+    leave_job(&mut srun);
     let unless = |starts: &[&str], option: String| {
         let is_given =
             request.options.iter().any(|given| starts.iter().any(|start| given.starts_with(start)));

@@ -108,7 +108,7 @@ fn choose<'a>(rows: &'a str, job: &str, user: u32) -> Result<[&'a str; 3]> {
     }
 }
 
-fn squeue(options: &[&str]) -> Result<String> {
+pub(crate) fn squeue(options: &[&str]) -> Result<String> {
     let mut command = Command::new("squeue");
     // These are the user's filters and formats.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_")) {

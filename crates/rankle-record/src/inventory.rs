@@ -109,12 +109,13 @@ impl Stored {
         self.folder.compact(&Vec::from_iter(joined.into_iter().chain(self.with(PART).cloned())))
     }
 
-    /// Also removes its folder, if that is named like it and holds nothing else.
+    /// Also removes its folder, if that is named like it or like a hunt's trial, and holds nothing else.
     pub fn remove(&self) -> io::Result<()> {
         for file in &self.files {
             if *file == self.folder.alarms() { fs::remove_dir_all(file) } else { fs::remove_file(file) }?;
         }
-        if self.folder.path.ends_with(&self.folder.run) {
+        let name = self.folder.path.file_name().unwrap_or_default().to_string_lossy();
+        if name == self.folder.run || name.contains("-trial-") {
             let _ = fs::remove_dir(&self.folder.path);
         }
         Ok(())

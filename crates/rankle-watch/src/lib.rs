@@ -36,6 +36,7 @@ pub use doctor::{Check, doctor};
 pub use fingerprint::own_fingerprint;
 pub use frames::*;
 pub use lines::complete_lines;
+pub use procfs::{Family, Process};
 pub use run::{Options, enter::enter, relay::relay, run, witness::witness};
 pub use secrets::{Secrets, own_environment};
 pub use session::{Kill, Policy, node_name, records_folder};

@@ -88,6 +88,8 @@ impl Sorted {
             match found {
                 // A part that has only its header would pass for text.
                 Ok(file) if has_record && rankle_record::is_record(&file) => {}
+                // Each trial of a hunt has its own output, and none is that of the newest record.
+                Ok(file) if has_record && file.starts_with(path.join("hunts")) => {}
                 Ok(file) => self.logs.push(file),
                 Err((path, why)) => self.failures.push(cannot_read(&path, &why)),
             }

@@ -169,7 +169,7 @@ fn details(report: Report, log: &Path) -> Vec<String> {
     lines.take(DETAILS).map(|line| line.strip_prefix("  ").unwrap_or(line).to_owned()).collect()
 }
 
-fn last_output(log: &Path) -> Vec<String> {
+pub fn last_output(log: &Path) -> Vec<String> {
     let mut end = Vec::new();
     if let Ok(mut file) = File::open(log) {
         let is_cut = file.seek(SeekFrom::End(-8192)).is_ok();

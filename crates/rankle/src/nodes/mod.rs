@@ -5,7 +5,7 @@
 
 mod arguments;
 mod check;
-mod child;
+pub mod child;
 mod command;
 mod dispatch;
 mod history;
@@ -15,6 +15,7 @@ mod visit;
 mod wire;
 
 pub use arguments::Nodes;
+pub use command::last_output;
 
 pub fn nodes(arguments: Nodes) -> anyhow::Result<()> {
     match arguments {

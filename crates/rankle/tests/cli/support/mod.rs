@@ -31,9 +31,10 @@ pub fn repository(path: &str) -> PathBuf {
 /// Finds a program's source: `hangs/…` and the like are examples, and a bare name is a fixture.
 pub fn source(name: &str) -> PathBuf {
     let folder = match name.split_once('/') {
-        Some(("crashes" | "hangs" | "healthy" | "nodes" | "python" | "resources" | "runtimes", _)) => {
-            "examples"
-        }
+        Some((
+            "crashes" | "flaky" | "hangs" | "healthy" | "nodes" | "python" | "resources" | "runtimes",
+            _,
+        )) => "examples",
         Some(_) => "crates/rankle",
         None => "crates/rankle/tests/fixtures",
     };

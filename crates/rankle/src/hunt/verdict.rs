@@ -1,0 +1,133 @@
+//! What a trial that has ended counts as.
+
+use rankle_diagnose::Detail;
+use rankle_diagnose::logs::{self, Seen};
+use rankle_logs::Catalogue;
+use rankle_model::fingerprint::{Key, Section};
+use rankle_model::{Certainty, Fate, Kind, Report, Run, Seconds};
+use rankle_runs::Outcome;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Passed,
+    /// With its signature.
+    Failed(String),
+    /// What was tried cannot be run, for this reason.
+    SetAside(String),
+    /// The trial was lost for a reason that says nothing of what was tried.
+    Lost(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub seconds: Seconds,
+    #[serde(default)]
+    pub nodes: u32,
+    /// The variables that were set and that some ranks did not get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undelivered: Vec<String>,
+}
+
+impl From<Verdict> for Ending {
+    fn from(verdict: Verdict) -> Ending {
+        Ending { verdict, seconds: 0.0, nodes: 0, undelivered: Vec::new() }
+    }
+}
+
+/// Why the hunt ended a trial itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cut {
+    Interrupted,
+    Budget,
+    Timeout,
+    /// `rankle run` had reported a hang or a crawl and spared the job.
+    Stall,
+}
+
+impl Cut {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Cut::Interrupted => "it was interrupted or cancelled",
+            Cut::Budget => "the budget ran out",
+            Cut::Timeout | Cut::Stall => "timeout",
+        }
+    }
+}
+
+/// Whether a hang or a crawl has been found and has not ended.
+pub fn is_stalled(report: &Report) -> bool {
+    report.findings.iter().any(|finding| !finding.kind.is_failure())
+}
+
+/// `is_job` says that the trial is a batch job, whose time limit is its own.
+pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool) -> Verdict {
+    let mut report = crate::diagnose(run, false);
+    let fate = run.cutoff.as_ref().and_then(|cutoff| cutoff.fate).filter(|fate| fate.is_final());
+    let is_out_of_time = is_job && fate == Some(Fate::TimeLimit);
+    match (cut, fate) {
+        (Some(cut @ (Cut::Timeout | Cut::Stall)), _) => {
+            report.findings.retain(|finding| !matches!(finding.kind, Kind::Killed | Kind::TimeLimit));
+            if !is_stalled(&report) {
+                return Verdict::Failed(cut.reason().to_owned());
+            }
+        }
+        _ if is_out_of_time && is_stalled(&report) => {}
+        _ if is_out_of_time => {
+            return Verdict::SetAside("it reached its time limit; ask --sbatch for more".to_owned());
+        }
+        (_, Some(Fate::Preempted)) => return Verdict::Lost("it was preempted".to_owned()),
+        (_, Some(Fate::NodeFailure)) => return Verdict::Lost("a node failed".to_owned()),
+        (Some(cut), _) => return Verdict::Lost(cut.reason().to_owned()),
+        (_, Some(_)) => return Verdict::Lost(Cut::Interrupted.reason().to_owned()),
+        (None, None) => {}
+    }
+    if run.exit_code != Some(0) && report.findings.is_empty() {
+        report = with_output(report, output);
+    }
+    let first = report.findings.first();
+    let summary = || first.map_or(Cut::Interrupted.reason().to_owned(), |finding| finding.summary.clone());
+    match (first.map(|finding| finding.kind), rankle_runs::outcome(run, &report)) {
+        (Some(Kind::LaunchFailure), _) => Verdict::SetAside(format!("the launch failed: {}", summary())),
+        _ if run.exit_code == Some(125) => {
+            Verdict::SetAside("it could not start, or exited with 125".to_owned())
+        }
+        (Some(Kind::NodeFailure), _) => Verdict::Lost(summary()),
+        (_, Outcome::Passed) => Verdict::Passed,
+        (_, Outcome::Failed(signature)) => Verdict::Failed(signature.text),
+        // Neither the hunt nor the scheduler has ended it, and this is how a lack of memory looks.
+        _ if run.exit_code == Some(137) => Verdict::Failed(Kind::Killed.name().to_owned()),
+        _ => Verdict::Lost(summary()),
+    }
+}
+
+/// A launcher that starts no rank says why only in its output.
+fn with_output(report: Report, output: &Path) -> Report {
+    let reading = rankle_logs::read(&Catalogue::load(&rankle_logs::site_folders()), &[output.to_owned()]);
+    let Some(log) = reading.logs.first() else { return report };
+    let mut report = logs::explain_with(report, Seen::Throughout, log, Detail::Folded);
+    // A launcher's words on tearing a job down say less than the code that one of its ranks exited with.
+    report
+        .findings
+        .retain(|finding| (finding.kind, finding.certainty) != (Kind::Killed, Certainty::Possible));
+    report
+}
+
+/// A launcher may start ranks without the environment, and a setting would then seem irrelevant.
+pub fn undelivered(run: &Run, variables: &[(String, Option<String>)]) -> Vec<String> {
+    let print = &run.fingerprint;
+    let is_known = print.section(Section::Variable).next().is_some();
+    let lacks = |key: &Key| {
+        !print.facts.contains_key(key)
+            || print.exceptions.iter().any(|odd| odd.key == *key && odd.value.is_none())
+    };
+    let set = variables
+        .iter()
+        .filter(|(_, value)| value.is_some())
+        .map(|(name, _)| Key::new(Section::Variable, name));
+    set.filter(|key| is_known && !key.is_noise() && lacks(key)).map(|key| key.name).collect()
+}

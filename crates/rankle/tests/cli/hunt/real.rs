@@ -1,0 +1,66 @@
+//! One hunt of each kind on a real MPI job, and Slurm's part in one.
+
+use serde_json::json;
+
+use super::{assert_has, hunt, lines, parse, script, versions};
+use crate::support::{Cluster, Lab, Mpi, source};
+
+on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes);
+on_mpis!([openmpi]: size_that_crashes_on_slurm);
+
+const HALO: &str = "flaky/halo.c";
+
+fn settings_that_end_a_deadlock(lab: &Lab, mpi: &Mpi) {
+    let job = mpi.job(lab, 2, HALO, "");
+    let answer =
+        hunt(lab, &format!("settings --try HALO_POST=early HALO_LOG=1 --stall-after 1s --grace 1s -- {job}"));
+    assert_has(
+        &answer,
+        json!({"necessary": ["HALO_POST=early"], "irrelevant": ["HALO_LOG=1"], "warnings": []}),
+    );
+    assert_has(&answer, json!({"signatures": ["hang in exchange_halo"]}));
+    assert_eq!(lab.processes(), []);
+}
+
+fn commit_that_crashes(lab: &Lab, mpi: &Mpi) {
+    let commits = versions::repository(lab, "for room in 4 4 4 1 1 '(' 1; do c -DMOST_RANKS=$room; done");
+    let compiler = mpi.mpirun.replace("mpirun", "mpicc");
+    let build = format!("{compiler} -g $(cat sub/state) -o halo {}", source(HALO).display());
+    let options =
+        format!("--json --git {}..HEAD --build '{build}' -- {} ./halo 0", commits[0], mpi.launcher(2));
+    let answer = parse(lab.start(&format!("env -C repo rankle hunt versions {options}")).allow(150).wait());
+    assert_has(&answer, json!({"first_failing": commits[3], "signatures": ["assertion in find_neighbours"]}));
+}
+
+/// The hunt is killed while its first jobs are held in the queue, and one of those is cancelled.
+fn size_that_crashes_on_slurm(lab: &Lab, mpi: &Mpi) {
+    let Some(cluster) = Cluster::of(lab) else { return };
+    let program = mpi.build(lab, HALO, &["-DMOST_RANKS=2"]);
+    script(lab, "job", &format!("echo $SLURM_JOB_ID >>jobs\nexec srun --mpi=pmix -K {program} 0"));
+    // The cluster has no fourth node, so that size is refused.
+    let line = "rankle hunt scale --json --sizes 2,3,4 --sbatch '-N {} -n {} -t 5' --parallel 2 -- sh job";
+    let partition =
+        |state: &str| cluster.run(&format!("scontrol update PartitionName=p State={state}")).expect_code(0);
+    partition("DOWN");
+    let first = cluster.start(line);
+    first.until("two jobs", || (first.stderr().matches("submitted as job").count() == 2).then_some(()));
+    first.process().signal(libc::SIGKILL);
+    let queued = cluster.run("squeue --noheader --format %i").stdout;
+    let [cancelled, adopted] = Vec::from_iter(queued.lines())[..] else { panic!("{queued}") };
+    cluster.run(&format!("scancel {cancelled}")).expect_code(0);
+    partition("UP");
+
+    let answer = parse(cluster.start(line).allow(200).wait());
+    assert_has(&answer, json!({"first_failing": "3", "signatures": ["assertion in find_neighbours"]}));
+    let log = answer["log"].as_array().unwrap();
+    assert!(
+        log.iter().any(|trial| trial["outcome"] == "lost" && trial["detail"] == "it never began"),
+        "{answer:#}"
+    );
+    assert!(
+        log.iter().all(|trial| trial["outcome"] != "set-aside" || trial["tried"] == json!(["4"])),
+        "{answer:#}"
+    );
+    assert!(lines(lab, "jobs").iter().any(|job| job == adopted), "{answer:#}");
+    assert_eq!(cluster.run("squeue --noheader --states=PENDING").stdout, "");
+}
