@@ -82,7 +82,9 @@ impl Launch<'_> {
             // The limit on processes follows from each node's memory.
             Section::Limit => key.name != "nproc" && is_rare(),
             Section::Variable | Section::Changed | Section::Module => {
-                let is_share = key.name.split('_').any(|word| SHARES.split(' ').any(|share| share == word));
+                let has = |wanted: &str| key.name.split('_').any(|word| word == wanted);
+                // A script that gives each rank the nearest adapter does so on every node.
+                let is_share = SHARES.split(' ').any(has) || has("DEVICES") && !self.are_nodes(ranks);
                 // A rank that has failed early has yet to set what the others have.
                 let may_lack = key.section == Section::Changed || *ranks == RankSet::from(0);
                 !is_share && !key.is_noise() && (both.is_some() || !may_lack) && is_rare()
@@ -103,10 +105,14 @@ impl Launch<'_> {
             || hosts.iter().all(|host| host.1.iter().any(|rank| ranks.contains(rank)))
     }
 
+    fn are_nodes(&self, ranks: &RankSet) -> bool {
+        let whole = self.portrait.hosts.iter().filter(|host| host.1.iter().all(|rank| ranks.contains(rank)));
+        whole.map(|host| host.1.len()).sum::<usize>() == ranks.len()
+    }
+
     fn warning(&self, all: &[&Deviation], hosts: Vec<String>) -> Finding {
         let Deviation { key, ranks, .. } = all[0];
-        let on_them = self.portrait.hosts.iter().filter(|host| hosts.binary_search(&host.0).is_ok());
-        let are_nodes = on_them.map(|host| host.1.len()).sum::<usize>() == ranks.len();
+        let are_nodes = self.are_nodes(ranks);
         let who = match are_nodes {
             true => format!("{}, with {},", hosts_named(&hosts), ranks.named()),
             false => ranks.named(),

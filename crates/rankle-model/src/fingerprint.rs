@@ -3,7 +3,7 @@
 mod noise;
 mod portrait;
 
-pub use portrait::{Bundles, Deviation, Fact, Portrait, bundled};
+pub use portrait::{Bundles, Deviation, Fact, Portrait, Trouble, bundled};
 
 use crate::RankSet;
 use serde::{Deserialize, Serialize};

@@ -2,15 +2,21 @@
 //! fingerprint however short its life was.
 
 use crate::{agent, sys};
-use rankle_shm::{RANK_VARIABLES, SOCKET_VARIABLE, U32, hello};
+use core::ffi::CStr;
+use rankle_shm::{RANK_VARIABLES, SOCKET_VARIABLE, U32, U64, hello};
 
 /// In nanoseconds.
 const PATIENCE: u64 = 1_000_000_000;
 
 /// The process that has yet to sit. A child that it forks does not.
 static SITTER: U32 = U32::zero();
+/// Where its `NAME=VALUE` for the agent's socket is, and that for its rank. By its end, `environ` may be damaged.
+static MARKS: [U64; 2] = [const { U64::zero() }; 2];
 
 pub fn expect() {
+    let pair = |name: &CStr| Some(agent::variable(name)?.as_ptr() as u64 - name.count_bytes() as u64 - 1);
+    MARKS[0].set(pair(SOCKET_VARIABLE).unwrap_or(0));
+    MARKS[1].set(RANK_VARIABLES.into_iter().find_map(pair).unwrap_or(0));
     SITTER.set(sys::getpid() as u32);
 }
 
@@ -27,8 +33,9 @@ pub fn sit() {
 
 /// Whether its parent is watched too, and as the same rank.
 fn is_like_parent() -> bool {
-    let own = |name| Some((name, agent::variable(name)?));
-    let wanted = [own(SOCKET_VARIABLE), RANK_VARIABLES.into_iter().find_map(own)];
+    // SAFETY: the C library never frees a variable's text.
+    let pair = |mark: &U64| (mark.get() != 0).then(|| unsafe { CStr::from_ptr(mark.get() as *const _) });
+    let wanted = MARKS.each_ref().map(pair);
     let mut path = *b"/proc/0000000000/environ\0";
     let parent = sys::getppid() as u32;
     let digits = parent.checked_ilog10().unwrap_or(0) as usize + 1;
@@ -47,9 +54,8 @@ fn is_like_parent() -> bool {
     while let count @ 1.. = unsafe { sys::read(file.0, bytes.as_mut_ptr(), bytes.len()) } {
         for &byte in bytes.iter().take(count as usize) {
             for ((variable, agreed), found) in wanted.iter().zip(&mut agreed).zip(&mut found) {
-                let Some((name, value)) = variable else { continue };
-                let mut text = name.to_bytes().iter().chain(b"=").chain(value.to_bytes_with_nul());
-                *agreed = agreed.filter(|&at| text.nth(at) == Some(&byte)).map(|at| at + 1);
+                let text = variable.map_or(&[][..], CStr::to_bytes_with_nul);
+                *agreed = agreed.filter(|&at| text.get(at) == Some(&byte)).map(|at| at + 1);
                 if byte == 0 {
                     *found |= agreed.replace(0).is_some();
                 }

@@ -22,8 +22,8 @@ pub enum Entry {
     },
     /// Facts of the run as a whole: its launch line, its tags, and what git says.
     Launch(Vec<Fact>),
-    /// A node writes one at a time, and a later one replaces it. A joined record has one for each launch.
-    Portraits(Vec<Portrait>),
+    /// A node's later one replaces it. A joined record has one for all nodes.
+    Portrait(Portrait),
     Pulse(Pulse),
     /// A node's count of output lines that matched `--progress`, and the latest line of all.
     Output {

@@ -89,9 +89,9 @@ impl Folder {
                     &mut portraits,
                 ))?;
             }
-            if !portraits.is_empty() {
+            if let Some(portrait) = Portrait::of_run(portraits) {
                 let mut merged = Vec::new();
-                format::encode(&Entry::Portraits(Portrait::by_launch(portraits)), &mut merged)?;
+                format::encode(&Entry::Portrait(portrait), &mut merged)?;
                 whole.write_all(&merged)?;
             }
             whole.sync_data()?;

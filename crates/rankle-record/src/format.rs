@@ -17,7 +17,7 @@ const JSON: u8 = 1;
 const PULSE: u8 = 2;
 const PACKED: u8 = 3;
 /// Packed too. Joining a record merges these, and leaves the rest unread.
-const PORTRAITS: u8 = 4;
+const PORTRAIT: u8 = 4;
 /// The mark and that byte, the payload's length and its CRC-32.
 const PREFIX: usize = 12;
 /// No entry is larger than this when unpacked, so a damaged one cannot exhaust memory.
@@ -34,9 +34,7 @@ pub fn version(file: &[u8]) -> Option<u32> {
 
 pub fn encode(entry: &Entry, out: &mut Vec<u8>) -> io::Result<()> {
     let (encoding, payload) = match pack::pack(entry) {
-        Some(packed) if matches!(entry, Entry::Portraits(_)) => {
-            (PORTRAITS, zstd::bulk::compress(&packed, 3)?)
-        }
+        Some(packed) if matches!(entry, Entry::Portrait(_)) => (PORTRAIT, zstd::bulk::compress(&packed, 3)?),
         Some(packed) => (PACKED, zstd::bulk::compress(&packed, 1)?),
         None => {
             let mut deflater = DeflateEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -65,7 +63,7 @@ pub fn split(bytes: &[u8], more: bool) -> (Vec<Range<usize>>, usize) {
         match rest.get(PREFIX..PREFIX + length) {
             None if more && length <= LARGEST => return (entries, start),
             Some(payload)
-                if (JSON..=PORTRAITS).contains(&rest[MARK.len()])
+                if (JSON..=PORTRAIT).contains(&rest[MARK.len()])
                     && length > 0
                     && Some(crc32fast::hash(payload)) == word(8) =>
             {
@@ -92,8 +90,8 @@ pub fn thinned(bytes: &[u8], portraits: &mut Vec<Portrait>) -> Vec<u8> {
     let is_old = old_pulses(bytes, &entries);
     let (mut kept, mut from) = (Vec::new(), 0);
     for entry in &entries {
-        match (bytes[entry.start + MARK.len()] == PORTRAITS).then(|| decode_one(&bytes[entry.clone()])) {
-            Some(Some(Entry::Portraits(more))) => portraits.extend(more),
+        match (bytes[entry.start + MARK.len()] == PORTRAIT).then(|| decode_one(&bytes[entry.clone()])) {
+            Some(Some(Entry::Portrait(portrait))) => portraits.push(portrait),
             _ if is_old(entry) => {}
             _ => continue,
         }

@@ -3,7 +3,7 @@
 use crate::folder::run_of;
 use crate::{Entry, Error, format, stream};
 use rankle_model::fingerprint::Portrait;
-use rankle_model::{Case, Examination, Failure, Framed, Lines, Run, Snapshot, counted};
+use rankle_model::{Case, Examination, Framed, Lines, Run, Snapshot, counted};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -110,7 +110,7 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
                 (run.program, run.attached, run.batch, run.began) = (program, attached, batch, Some(at))
             }
             Entry::Launch(facts) => launch.extend(facts),
-            Entry::Portraits(more) => portraits.extend(more),
+            Entry::Portrait(portrait) => portraits.push(portrait),
             Entry::Pulse(pulse) if !run.ended => drop(hosts.insert(pulse.host)),
             Entry::Withdrawn { round } => cases.retain(|case: &Case| case.round != round),
             Entry::Silent(silences) => run.silences = silences,
@@ -159,12 +159,7 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
         let ended_after = resumed.get(&case.round).copied();
         run.examinations.push(Examination { case, first, second, ended_after });
     }
-    let stalls = run.examinations.iter().filter(|examination| examination.ended_after.is_none());
-    let failed = run.scenes.iter().filter(|scene| scene.failures.iter().any(Failure::is_grave));
-    let failed = HashSet::<u32>::from_iter(
-        stalls.filter_map(|stall| stall.case.step).chain(failed.map(|scene| scene.step)),
-    );
-    run.portrait = Portrait::choose(portraits, |step| failed.contains(&step)).unwrap_or_default();
+    run.portrait = Portrait::of_run(portraits).unwrap_or_default();
     run.fingerprint = run.portrait.fingerprint(launch);
     run.complete(&lines);
     run

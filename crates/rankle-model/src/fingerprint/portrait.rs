@@ -29,6 +29,15 @@ pub struct Deviation {
     pub ranks: RankSet,
 }
 
+/// The worst that a launch has had.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Trouble {
+    #[default]
+    None,
+    Stall,
+    Failure,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Portrait {
@@ -44,6 +53,7 @@ pub struct Portrait {
     pub deviations: Vec<Deviation>,
     /// What is kept of the first rank alone: the variables that name it, and its libraries' versions.
     pub first: Vec<Fact>,
+    pub trouble: Trouble,
 }
 
 type Groups<'a> = BTreeMap<Option<&'a String>, Vec<Rank>>;
@@ -57,37 +67,47 @@ impl Portrait {
         self.common.iter().flatten().map(|(key, value)| (key, value))
     }
 
-    /// One for each launch, the earliest first. A later portrait of a rank replaces an earlier one.
-    pub fn by_launch(all: Vec<Portrait>) -> Vec<Portrait> {
-        let mut launches: BTreeMap<u32, Vec<Portrait>> = BTreeMap::new();
-        all.into_iter().for_each(|portrait| launches.entry(portrait.step).or_default().push(portrait));
-        // A script is a rank only while it launches none.
-        if launches.len() > 1 {
-            launches.remove(&0);
+    /// Takes its bundles from those that are `known`, and adds the others to them.
+    pub fn share(&mut self, known: &mut HashSet<Shared<Vec<Fact>>>) {
+        for bundle in &mut self.common {
+            match known.get(bundle) {
+                Some(same) => bundle.clone_from(same),
+                None => drop(known.insert(bundle.clone())),
+            }
         }
-        let merge = |mut portraits: Vec<Portrait>| {
-            portraits.sort_by_key(|portrait| portrait.hosts.len());
-            portraits.reverse();
+    }
+
+    /// Keeps those of the launches that say most of a run: one in trouble, or else the largest, and then the
+    /// last. A script is a rank only if it has launched none.
+    pub fn keep_launches(all: &mut Vec<Portrait>, count: usize) {
+        let mut weights = BTreeMap::new();
+        for Portrait { step, trouble, size, at, .. } in all.iter() {
+            let weight = weights.entry(*step).or_insert((*step != 0, *trouble, *size, 0));
+            *weight =
+                (weight.0, weight.1.max(*trouble), weight.2.max(*size), weight.3.max((at * 1e3) as u64));
+        }
+        let mut steps = Vec::from_iter(weights.keys().copied());
+        steps.sort_by_key(|step| Reverse(weights[step]));
+        steps.truncate(count);
+        all.retain(|portrait| steps.contains(&portrait.step));
+    }
+
+    /// The whole of the launch that says most. A later portrait of a rank replaces an earlier one.
+    pub fn of_run(mut all: Vec<Portrait>) -> Option<Portrait> {
+        Portrait::keep_launches(&mut all, 1);
+        if all.len() > 1 {
+            let trouble = all.iter().map(|portrait| portrait.trouble).max()?;
+            all.sort_by_key(|portrait| portrait.hosts.len());
+            all.reverse();
+            all[0].trouble = trouble;
             let mut covered = HashSet::new();
-            portraits.retain(|portrait| {
+            all.retain(|portrait| {
                 let is_new = !portrait.ranks().any(|rank| covered.contains(&rank));
                 covered.extend(portrait.ranks().filter(|_| is_new));
                 is_new
             });
-            Portrait::merge(portraits)
-        };
-        let mut merged = Vec::from_iter(launches.into_values().filter_map(merge));
-        merged.sort_by(|a, b| a.at.total_cmp(&b.at));
-        merged
-    }
-
-    /// Of a run's launches, the first that has failed, or else the last of the largest.
-    pub fn choose(all: Vec<Portrait>, has_failed: impl Fn(u32) -> bool) -> Option<Portrait> {
-        let mut launches = Portrait::by_launch(all);
-        match launches.iter().position(|launch| has_failed(launch.step)) {
-            Some(at) => Some(launches.swap_remove(at)),
-            None => launches.into_iter().max_by_key(|launch| launch.size),
         }
+        Portrait::merge(all)
     }
 
     /// Of portraits that have no rank in common. In a tie, the lowest rank's value is the common one.
@@ -125,8 +145,7 @@ impl Portrait {
                 ranks: ranks.into_iter().collect(),
             }));
         }
-        let hosts = parts.iter().flat_map(|part| &part.hosts);
-        let mut hosts = Vec::from_iter(hosts);
+        let mut hosts = Vec::from_iter(parts.iter().flat_map(|part| &part.hosts));
         hosts.sort();
         let join = |same: &[&(String, RankSet)]| {
             (same[0].0.clone(), same.iter().flat_map(|host| host.1.iter()).collect())
@@ -139,6 +158,7 @@ impl Portrait {
             common: bundled(common),
             deviations,
             first: parts[0].first.clone(),
+            trouble: parts.iter().map(|part| part.trouble).max()?,
         })
     }
 
@@ -241,13 +261,14 @@ mod tests {
 
     #[test]
     fn the_latest_portrait_of_the_failed_or_else_the_largest_launch_counts() {
-        let small = Portrait { step: 9, at: 5.0, ..ranks(&["A=small"]).remove(0) };
-        let all = [ranks(&["A=old", "A=old"]), ranks(&["A=new", "A=new"]), vec![small]].concat();
-        let value = |failed: u32| {
-            let chosen = Portrait::choose(all.clone(), |step| step == failed).unwrap();
+        let value = |trouble| {
+            let small = Portrait { step: 9, at: 5.0, trouble, ..ranks(&["A=small"]).remove(0) };
+            let all = [ranks(&["A=old", "A=old"]), ranks(&["A=new", "A=new"]), vec![small]].concat();
+            let chosen = Portrait::of_run(all).unwrap();
             (chosen.facts().next().unwrap().1.clone(), chosen.deviations.len())
         };
-        assert_eq!([value(0), value(9)], [("new".to_owned(), 0), ("small".to_owned(), 0)]);
+        assert_eq!(value(Trouble::None), ("new".to_owned(), 0));
+        assert_eq!(value(Trouble::Failure), ("small".to_owned(), 0));
     }
 
     #[test]

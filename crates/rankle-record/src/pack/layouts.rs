@@ -3,7 +3,7 @@
 
 use super::{Input, Memory, Pack, ROOM, pack_counted};
 use crate::Entry;
-use rankle_model::fingerprint::{Deviation, Key, Portrait, Section};
+use rankle_model::fingerprint::{Deviation, Key, Portrait, Section, Trouble};
 use rankle_model::*;
 
 macro_rules! structures {
@@ -58,7 +58,7 @@ structures! {
     Account { rank, pid, stock, tally, refused, dropped, untraced, sizes, sites, last }
     Tally { made, live, bytes, peak }
     Event { at, outcome, bytes }
-    Portrait { step, at, size, hosts, common, deviations, first }
+    Portrait { step, at, size, hosts, common, deviations, first, trouble }
     Deviation { key, value, ranks }
     Key { section, name }
 }
@@ -105,6 +105,7 @@ choices! {
     }
     Outcome { 0 Asked, 1 Granted, 2 Refused, 3 Released }
     Section { 0 Tag, 1 Launch, 2 Shape, 3 Git, 4 Variable, 5 Changed, 6 Limit, 7 Module, 8 Binary, 9 System }
+    Trouble { 0 None, 1 Stall, 2 Failure }
 }
 
 /// What is rare or small is a text of JSON.
@@ -141,7 +142,7 @@ pub fn pack(entry: &Entry) -> Option<Vec<u8>> {
         Entry::Scene(scene) => tagged(2, scene),
         Entry::Usage(usage) => tagged(3, usage),
         Entry::Launch(facts) => tagged(4, facts),
-        Entry::Portraits(portraits) => tagged(5, portraits),
+        Entry::Portrait(portrait) => tagged(5, portrait),
         _ => return None,
     })
 }
@@ -154,7 +155,7 @@ pub fn unpack(bytes: &[u8], memory: &mut Memory) -> Option<Entry> {
         2 => Entry::Scene(Pack::unpack(input)?),
         3 => Entry::Usage(Pack::unpack(input)?),
         4 => Entry::Launch(Pack::unpack(input)?),
-        5 => Entry::Portraits(Pack::unpack(input)?),
+        5 => Entry::Portrait(Pack::unpack(input)?),
         _ => return None,
     };
     input.bytes.is_empty().then_some(entry)

@@ -9,6 +9,8 @@ use crate::link::{Listener, Message, Received};
 use crate::memory::Memory;
 use crate::procfs::Process;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rankle_model::Failure;
+use rankle_model::fingerprint::Trouble;
 use rankle_record::Entry;
 use rankle_shm::hello;
 use std::os::fd::{AsFd, OwnedFd};
@@ -55,11 +57,12 @@ impl Agent {
         let mut troubled = Vec::new();
         self.failures.advance(&mut self.roster, &mut self.resources, &mut |entry| {
             if let Entry::Scene(scene) = &entry {
-                troubled.push(scene.step);
+                let has_failed = scene.failures.iter().any(Failure::is_grave);
+                troubled.push((scene.step, if has_failed { Trouble::Failure } else { Trouble::None }));
             }
             self.outlet.send(&self.session, entry)
         });
-        troubled.into_iter().for_each(|step| self.portray_trouble(step));
+        troubled.into_iter().for_each(|(step, trouble)| self.portray_trouble(step, trouble));
         self.record_portraits(self.studio.as_ref().map(Studio::finished).unwrap_or_default());
     }
 
@@ -80,7 +83,7 @@ impl Agent {
                     self.roster.place_unmarked();
                     let owner = self.roster.owner_of(client.link.peer, notice.parent);
                     if let Some((step, _)) = owner.filter(|_| notice.waits != 0) {
-                        self.portray_trouble(step);
+                        self.portray_trouble(step, Trouble::None);
                     }
                     self.failures.hear(&self.roster, client.link, notice, tail);
                     return None;

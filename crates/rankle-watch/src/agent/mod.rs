@@ -22,6 +22,7 @@ use crate::session::{self, Session};
 use failures::Failures;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use outlet::Outlet;
+use rankle_model::fingerprint::Trouble;
 use rankle_model::{Occasion, Scene, Snapshot};
 use rankle_record::{Entry, Order, Pulse};
 use rankle_stacks::Plan;
@@ -275,7 +276,7 @@ impl Agent {
         match order {
             Order::Snapshot { step: id, round, stacks } => {
                 if stacks {
-                    self.portray_trouble(id);
+                    self.portray_trouble(id, Trouble::Stall);
                 }
                 let Some(step) = self.roster.steps.get_mut(&id) else { return };
                 let stacks = stacks.then(|| step.sample(PLAN));

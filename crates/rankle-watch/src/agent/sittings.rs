@@ -6,9 +6,10 @@ use super::studio::{Sitting, Work};
 use crate::fingerprint::album::{Role, Sitter};
 use crate::link::Link;
 use crate::procfs::{self, Family};
+use rankle_model::fingerprint::Trouble;
 use rankle_model::{Phase, Rank};
 use rankle_record::Step;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 /// The rounds of a step in which it is read. The early ones serve ranks that have no probe to say when they end.
@@ -18,16 +19,18 @@ const LATER: [u32; 4] = [6, 40, 320, 2560];
 const ROUTINE: u32 = 9000;
 /// Failures come in bursts.
 const AFTER_TROUBLE: Duration = Duration::from_secs(2);
-/// A script's command stands for its rank once it has run this long.
+/// A script's command stands for its rank once it has run this long, unless it only waits.
 const LASTING: f64 = 2.0;
+const IDLERS: [&str; 4] = ["sleep", "cat", "tail", "tee"];
 
 #[derive(Default)]
 pub struct Diary {
     rounds: u32,
-    /// The ranks that have been read, and those that have been read for the last time.
+    /// The ranks that have been read, and each one's process that has been read for the last time.
     met: HashSet<Rank>,
-    done: HashSet<Rank>,
+    done: HashMap<Rank, u32>,
     is_initialised: bool,
+    trouble: Trouble,
     troubled: Option<Instant>,
 }
 
@@ -48,17 +51,17 @@ impl Agent {
             over || is_news || LATER.contains(&diary.rounds) || diary.rounds.is_multiple_of(ROUTINE);
         let is_late = step.members.keys().any(|rank| !diary.met.contains(rank));
         if is_told || is_late || EARLY.contains(&diary.rounds) {
-            let has_told = diary.rounds > LATER[0];
-            self.read_ranks(id, is_told || has_told);
+            let has_settled = diary.rounds > LATER[0];
+            self.read_ranks(id, is_told || has_settled);
         }
     }
 
-    /// A rank has failed, or the step has stalled.
-    pub(super) fn portray_trouble(&mut self, id: Step) {
+    /// Ranks may be about to die.
+    pub(super) fn portray_trouble(&mut self, id: Step, trouble: Trouble) {
         if self.has_ranks(id) {
             let diary = self.diaries.entry(id).or_default();
-            if diary.troubled.is_none_or(|at| at.elapsed() > AFTER_TROUBLE) {
-                diary.troubled = Some(Instant::now());
+            if trouble > diary.trouble || diary.troubled.is_none_or(|at| at.elapsed() > AFTER_TROUBLE) {
+                (diary.trouble, diary.troubled) = (diary.trouble.max(trouble), Some(Instant::now()));
                 self.read_ranks(id, true);
             }
         }
@@ -69,12 +72,18 @@ impl Agent {
         let (diary, family) = (self.diaries.entry(id).or_default(), Family::now());
         diary.met.extend(step.members.keys());
         // `MPI_Finalize` unloads what the rank has run with.
-        let members = step
-            .members
-            .values()
-            .filter(|member| !diary.done.contains(&member.launched_as) && member.state.is_some());
+        let members = step.members.values().filter(|member| {
+            diary.done.get(&member.launched_as) != Some(&member.main().pid) && member.state.is_some()
+        });
         let sitters = members.filter_map(|member| sitter(member, &family)).collect();
-        studio.ask(Sitting { step: id, size: step.size(), sitters, is_told, held: None });
+        studio.ask(Sitting {
+            step: id,
+            size: step.size(),
+            trouble: diary.trouble,
+            sitters,
+            is_told,
+            held: None,
+        });
     }
 
     /// A process is about to finalise MPI or to exit, and waits until the link is closed.
@@ -88,12 +97,14 @@ impl Agent {
         (self.roster.may_fail(id) && (member.is(pid) || is_rankle(member.root.pid))).then_some(())?;
         let (step, diary) = (self.roster.steps.get(&id)?, self.diaries.entry(id).or_default());
         diary.met.insert(member.launched_as);
-        diary.done.insert(member.launched_as);
-        let is_told = step.members.keys().all(|rank| diary.done.contains(rank));
-        let sitters = vec![Sitter { pid, ..Sitter::of(member) }];
+        diary.done.insert(member.launched_as, pid);
+        let is_told = step.members.keys().all(|rank| diary.done.contains_key(rank));
+        let own = Sitter::of(member);
+        let sitters = vec![if own.pid == pid { own } else { Sitter { pid, role: Role::Root, ..own } }];
         self.studio.as_ref()?.ask(Sitting {
             step: id,
             size: step.size(),
+            trouble: diary.trouble,
             sitters,
             is_told,
             held: Some(link),
@@ -120,7 +131,8 @@ fn sitter(member: &Member, family: &Family) -> Option<Sitter> {
     }
     // A command that comes and goes would make two runs of one script differ by chance.
     let command = member.processes(family).0.first().copied().filter(|&pid| pid != own.pid);
-    match command.filter(|&pid| procfs::age(pid).is_some_and(|age| age >= LASTING)) {
+    let works = |&pid: &u32| procfs::stat(pid).is_some_and(|stat| !IDLERS.contains(&&*stat.name));
+    match command.filter(works).filter(|&pid| procfs::age(pid).is_some_and(|age| age >= LASTING)) {
         Some(pid) => Some(Sitter { pid, role: Role::Command, ..own }),
         None => (!is_rankle(own.pid)).then_some(own),
     }

@@ -4,6 +4,7 @@ use crate::fingerprint::album::{Album, Reader, Sitter};
 use crate::fingerprint::launch::{Launch, Shell};
 use crate::link::Link;
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use rankle_model::fingerprint::Trouble;
 use rankle_record::{Entry, Step};
 use std::collections::VecDeque;
 use std::fs::File;
@@ -22,6 +23,7 @@ const FOR_GIT: Duration = Duration::from_millis(300);
 pub struct Sitting {
     pub step: Step,
     pub size: u32,
+    pub trouble: Trouble,
     pub sitters: Vec<Sitter>,
     /// The portrait is to be recorded afterwards, if it is new.
     pub is_told: bool,
@@ -96,7 +98,7 @@ fn work(tasks: &Receiver<Task>, hatch: &Hatch) {
     let tell = |album: &mut Album, reader: &mut Reader, held| {
         let portrait = album.news(reader);
         let is_news = portrait.is_some();
-        hatch.pass((portrait.map(|portrait| Entry::Portraits(vec![portrait])), held));
+        hatch.pass((portrait.map(Entry::Portrait), held));
         is_news
     };
     for first in tasks {
@@ -105,11 +107,11 @@ fn work(tasks: &Receiver<Task>, hatch: &Hatch) {
         for task in std::iter::once(first).chain(tasks.try_iter()) {
             match task {
                 Task::Launch(file) => launches.extend(Launch::from_memory(file)),
-                Task::Sitting(Sitting { step, size, sitters, is_told, held }) => {
+                Task::Sitting(Sitting { step, size, trouble, sitters, is_told, held }) => {
                     let at = albums.iter().position(|album| album.step == step);
                     let mut album = at.and_then(|at| albums.remove(at)).unwrap_or_else(|| Album::new(step));
-                    album.size = album.size.max(size);
-                    sitters.into_iter().for_each(|sitter| album.add(&mut reader, sitter));
+                    (album.size, album.trouble) = (album.size.max(size), album.trouble.max(trouble));
+                    sitters.into_iter().for_each(|sitter| album.add(sitter));
                     albums.push_front(album);
                     due.extend(is_told.then_some((step, held)));
                 }
@@ -135,7 +137,7 @@ fn work(tasks: &Receiver<Task>, hatch: &Hatch) {
     }
     albums.iter_mut().for_each(|album| has_told |= tell(album, &mut reader, None));
     if let Some(shell) = shell.filter(|_| !has_told) {
-        hatch.pass((Some(Entry::Portraits(vec![reader.shell(&shell)])), None));
+        hatch.pass((Some(Entry::Portrait(reader.shell(&shell))), None));
     }
     drop(git.0);
     let _ = git.1.recv_timeout(FOR_GIT);

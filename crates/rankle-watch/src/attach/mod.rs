@@ -67,7 +67,7 @@ fn record(run: &Run, launch: Vec<Fact>, out: &Path) -> std::io::Result<()> {
     let mut entries = vec![
         coordinator::start(run.program.clone(), true),
         Entry::Launch(launch),
-        Entry::Portraits(vec![run.portrait.clone()]),
+        Entry::Portrait(run.portrait.clone()),
     ];
     for Examination { case, first, second, .. } in &run.examinations {
         entries.extend(first.iter().chain(second).cloned().map(Entry::Snapshot));

@@ -7,10 +7,11 @@ use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use rankle_model::Snapshot;
+use rankle_model::fingerprint::Fact;
+use rankle_model::{Shared, Snapshot};
 use rankle_record::Step;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, BufReader, Write};
 
 const TAG: &str = "rankle-scout ";
@@ -47,20 +48,29 @@ pub fn send(node: &str, news: &News, output: &mut impl Write) -> io::Result<()> 
     output.flush()
 }
 
-/// The messages that each node has begun.
+/// Puts each node's messages together.
 #[derive(Default)]
-pub struct Receiver(HashMap<String, Vec<u8>>);
+pub struct Receiver {
+    begun: HashMap<String, Vec<u8>>,
+    /// Thousands of nodes have much the same facts.
+    bundles: HashSet<Shared<Vec<Fact>>>,
+}
 
 impl Receiver {
     /// The node and its message, if this line completes one. A damaged message counts as unsaid.
     pub fn take(&mut self, line: &str) -> Option<(String, News)> {
         let (node, piece) = line.rsplit_once(TAG)?.1.trim_end().split_once(' ')?;
         if piece != END {
-            let _ = BASE64_STANDARD.decode_vec(piece, self.0.entry(node.to_owned()).or_default());
+            let _ = BASE64_STANDARD.decode_vec(piece, self.begun.entry(node.to_owned()).or_default());
             return None;
         }
-        let (node, packed) = self.0.remove_entry(node)?;
-        Some((node, serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]))).ok()?))
+        let (node, packed) = self.begun.remove_entry(node)?;
+        let mut news = serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]))).ok()?;
+        if let News::Sampled(all) = &mut news {
+            let portraits = all.iter_mut().filter_map(|(_, sampled)| sampled.portrait.as_mut());
+            portraits.for_each(|portrait| portrait.share(&mut self.bundles));
+        }
+        Some((node, news))
     }
 }
 

@@ -42,8 +42,7 @@ impl Coordinator {
                 .into_iter()
                 .for_each(|action| self.act(action));
         }
-        let portrait =
-            Portrait::choose(std::mem::take(&mut self.portraits), |step| self.crashes.has_failed(step));
+        let portrait = Portrait::of_run(std::mem::take(&mut self.portraits));
         let oddities = portrait.as_ref().map(rankle_diagnose::oddities::warnings).unwrap_or_default();
         if !oddities.is_empty() {
             self.voice.warn(oddities);

@@ -39,12 +39,6 @@ pub struct Crashes {
 }
 
 impl Crashes {
-    pub fn has_failed(&self, step: rankle_record::Step) -> bool {
-        let mut scenes = self.scenes.iter().filter(|scene| scene.step == step);
-        self.hang.step == Some(step)
-            || scenes.any(|scene| scene.failures.iter().any(|failure| failure.is_grave()))
-    }
-
     pub fn add(&mut self, scene: Scene) {
         if scene.signal.is_none() {
             self.news = Some(Instant::now());

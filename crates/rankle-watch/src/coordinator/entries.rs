@@ -5,6 +5,7 @@ use super::cutoff::sigterm_in;
 use super::watch::Watch;
 use crate::agent::roster::ALONE;
 use rankle_diagnose::resources::forecast;
+use rankle_model::fingerprint::Portrait;
 use rankle_model::{Occasion, Usage};
 use rankle_record::{Entry, Pulse};
 use std::time::{Duration, Instant};
@@ -47,11 +48,15 @@ impl Coordinator {
                 }
             }
             Entry::Launch(_) if local => self.journal.write(entry),
-            Entry::Portraits(portraits) => {
+            Entry::Portrait(portrait) => {
                 if local {
-                    self.journal.write(Entry::Portraits(portraits.clone()));
+                    self.journal.write(Entry::Portrait(portrait.clone()));
                 }
-                self.portraits.extend(portraits);
+                self.portraits.push(portrait);
+                // A script may make thousands of launches.
+                if self.portraits.len() >= 64 && self.portraits.len().is_power_of_two() {
+                    Portrait::keep_launches(&mut self.portraits, 8);
+                }
             }
             Entry::Note(note) if self.warned.insert(note.clone()) => self.note(note),
             Entry::Order(order) if local => self.orders.1.write(Entry::Order(order)),

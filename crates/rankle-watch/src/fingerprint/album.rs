@@ -8,11 +8,12 @@ use crate::agent::member::Member;
 use crate::agent::roster::ALONE;
 use crate::secrets::Secrets;
 use crate::session;
-use rankle_model::fingerprint::{Fact, Key, Portrait, Section, bundled};
+use rankle_model::fingerprint::{Fact, Key, Portrait, Section, Trouble, bundled};
 use rankle_model::{Rank, Seconds, Shared};
 use rankle_record::Step;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -21,10 +22,9 @@ const DRIVERS: Duration = Duration::from_millis(400);
 
 /// What all readings on a node have in common, so that it is worked out and kept once.
 pub struct Reader {
-    binaries: Binaries,
     hider: variables::Hider,
     bundles: HashSet<Shared<Vec<Fact>>>,
-    versions: HashMap<String, Option<Fact>>,
+    versions: HashMap<(String, Option<String>), Option<Fact>>,
     system: Vec<Fact>,
     pending: Receiver<BTreeMap<String, String>>,
     patience: Duration,
@@ -37,8 +37,8 @@ impl Reader {
             let _ = found.send(rankle_gauges::versions::system(root));
             found.send(rankle_gauges::versions::processors(root))
         });
-        let (binaries, hider, bundles, versions, system) = Default::default();
-        Reader { binaries, hider, bundles, versions, system, pending, patience: DRIVERS }
+        let (hider, bundles, versions, system) = Default::default();
+        Reader { hider, bundles, versions, system, pending, patience: DRIVERS }
     }
 
     /// For a run in which no rank could be read.
@@ -67,18 +67,16 @@ impl Reader {
         // Other ranks are told from the first by their build ids, and thousands of nodes read no file.
         if rank == 0 {
             for binary in &reading.binaries {
-                let known = self.versions.entry(binary.path.clone());
+                let known = self.versions.entry((binary.path.clone(), binary.build.clone()));
                 first.extend(known.or_insert_with(|| versions::of(binary)).clone());
             }
         } else {
             first.clear();
         }
-        let mut common = bundled(facts);
-        for bundle in &mut common {
-            self.bundles.get(bundle).inspect(|&known| bundle.clone_from(known));
-            self.bundles.insert(bundle.clone());
-        }
-        Portrait { hosts: vec![(session::host(), rank.into())], common, first, ..Portrait::default() }
+        let hosts = vec![(session::host(), rank.into())];
+        let mut portrait = Portrait { hosts, common: bundled(facts), first, ..Portrait::default() };
+        portrait.share(&mut self.bundles);
+        portrait
     }
 }
 
@@ -115,10 +113,14 @@ struct Page {
     portrait: Option<Portrait>,
 }
 
+#[derive(Default)]
 pub struct Album {
     pub step: Step,
     pub size: u32,
+    pub trouble: Trouble,
     at: Seconds,
+    /// A script may rebuild a file between two launches.
+    binaries: Binaries,
     /// By the number that the launcher gave the rank.
     pages: BTreeMap<Rank, Page>,
     told: Option<Portrait>,
@@ -126,16 +128,16 @@ pub struct Album {
 
 impl Album {
     pub fn new(step: Step) -> Album {
-        Album { step, size: 0, at: session::now(), pages: BTreeMap::new(), told: None }
+        Album { step, at: session::now(), ..Album::default() }
     }
 
     /// A process that has gone keeps its earlier reading.
-    pub fn add(&mut self, reader: &mut Reader, sitter: Sitter) {
+    pub fn add(&mut self, sitter: Sitter) {
         let old = self.pages.get(&sitter.launched_as);
         if old.is_some_and(|old| old.sitter.role > sitter.role) {
             return;
         }
-        let Some(mut reading) = Reading::take(sitter.pid, &mut reader.binaries, sitter.rank == 0) else {
+        let Some(mut reading) = Reading::take(sitter.pid, &mut self.binaries, sitter.rank == 0) else {
             return;
         };
         if let Some(old) = old.filter(|old| old.sitter.pid == sitter.pid && old.sitter.rank == sitter.rank) {
@@ -151,12 +153,13 @@ impl Album {
 
     /// The portrait, unless it is the same as at the last call.
     pub fn news(&mut self, reader: &mut Reader) -> Option<Portrait> {
+        let Album { step, at, size, trouble, .. } = *self;
         let ranks = self.pages.values_mut().map(|Page { sitter, reading, portrait }| {
             portrait.get_or_insert_with(|| reader.portrait(sitter.rank, reading)).clone()
         });
-        let whole = Portrait::merge(ranks.collect())?;
-        reader.bundles.retain(|bundle| std::sync::Arc::strong_count(&bundle.0) > 1);
-        let whole = Some(Portrait { step: self.step, at: self.at, size: self.size, ..whole });
-        (std::mem::replace(&mut self.told, whole.clone()) != whole).then_some(whole)?
+        let mut whole = Portrait { step, at, size, trouble, ..Portrait::merge(ranks.collect())? };
+        whole.share(&mut reader.bundles);
+        reader.bundles.retain(|bundle| Arc::strong_count(&bundle.0) > 1);
+        (self.told.replace(whole.clone()).as_ref() != Some(&whole)).then_some(whole)
     }
 }

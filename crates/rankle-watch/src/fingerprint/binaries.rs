@@ -40,14 +40,14 @@ pub struct Binaries(HashMap<String, Arc<Binary>>);
 impl Binaries {
     /// A process's binaries, and the address of its `environ`.
     pub fn of(&mut self, pid: u32, executable: &str, for_versions: bool) -> (Vec<Arc<Binary>>, Option<u64>) {
-        // A long script may rebuild its program, in a file that gets the same inode.
         self.0.retain(|_, binary| Arc::strong_count(binary) > 1);
         let (maps, mut starts, mut seen) = (procfs::maps(pid), HashMap::new(), HashSet::new());
-        let mut loaded = Vec::new();
+        let (mut loaded, mut last) = (Vec::new(), "");
         for line in maps.lines() {
             let [range, rights, offset, file] = Vec::from_iter(line.splitn(4, ' '))[..] else { continue };
             let Some(path) = file.find('/').map(|at| &file[at..]) else { continue };
-            if offset.bytes().all(|digit| digit == b'0') {
+            // Some linkers have a small file's first page mapped once for each segment.
+            if std::mem::replace(&mut last, file) != file && offset.bytes().all(|digit| digit == b'0') {
                 starts
                     .insert(file, range.split('-').next().and_then(|low| u64::from_str_radix(low, 16).ok()));
             }
@@ -90,10 +90,7 @@ impl Binaries {
             return None;
         }
         if let Some(known) = self.0.get(file).filter(|known| (known.name == EXECUTABLE) == is_executable) {
-            let is_current = !is_executable || known.build == build_id(pid, start);
-            if is_current {
-                return Some(known.clone());
-            }
+            return Some(known.clone());
         }
         let name = if is_executable { EXECUTABLE.to_owned() } else { plain_name(path) };
         let (build, (opened, environ)) = (build_id(pid, start), Default::default());

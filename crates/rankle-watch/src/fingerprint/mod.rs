@@ -39,7 +39,7 @@ pub fn portrait_of(step: &Step) -> Option<Portrait> {
     let work = move || {
         let (mut reader, mut album) = (Reader::new(), Album::new(0));
         album.size = size;
-        sitters.into_iter().for_each(|sitter| album.add(&mut reader, sitter));
+        sitters.into_iter().for_each(|sitter| album.add(sitter));
         done.send(album.news(&mut reader))
     };
     std::thread::Builder::new().name("fingerprint".into()).spawn(work).ok()?;

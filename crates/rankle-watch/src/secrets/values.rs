@@ -118,9 +118,10 @@ impl Secrets {
 
     /// The value of a variable or a tag.
     pub fn variable(&self, name: &str, value: &str) -> String {
-        // An exported function may hold anything, and Lmod's tables hold other variables in Base64.
+        // An exported function may hold anything, Lmod's tables hold other variables in Base64, and
+        // Open MPI's copy of the arguments no longer shows where one ends.
         let is_opaque = value.starts_with("() {")
-            || ["_ModuleTable", "__LMOD_STACK_"].iter().any(|start| name.starts_with(start));
+            || ["_ModuleTable", "__LMOD_STACK_", "OMPI_ARGV"].iter().any(|start| name.starts_with(start));
         if is_opaque || is_secret(name, value) { HIDDEN.to_owned() } else { self.text(value) }
     }
 

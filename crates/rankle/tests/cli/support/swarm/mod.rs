@@ -2,9 +2,11 @@
 //! the real writer, for a 3-D solver on Open MPI that has run for twenty minutes.
 
 mod gauges;
+mod portraits;
 mod ranks;
 mod stacks;
 
+use rankle_model::fingerprint::{Bundles, Trouble};
 use rankle_model::{Basis, Case, Cause, Failure, Occasion, Rank, RankState, Reason, Scene, Seconds};
 use rankle_model::{Sender, Signal, Snapshot, State};
 use rankle_record::{Entry, Folder, Order, Pulse, Writer};
@@ -45,12 +47,19 @@ pub struct Swarm {
     pub fault: Fault,
     code: stacks::Code,
     routines: ranks::Routines,
+    facts: Bundles,
 }
 
 impl Swarm {
     pub fn new(nodes: u32, fault: Fault) -> Swarm {
         assert!(nodes.is_power_of_two() && nodes >= 4);
-        Swarm { nodes, fault, code: stacks::Code::new(), routines: ranks::Routines::new() }
+        Swarm {
+            nodes,
+            fault,
+            code: stacks::Code::new(),
+            routines: ranks::Routines::new(),
+            facts: portraits::facts(),
+        }
     }
 
     pub fn size(&self) -> u32 {
@@ -164,7 +173,7 @@ impl Swarm {
             let operations = (age.min(HEALTHY) * 2081.0) as u64 + u64::from(node % 13);
             self.pulse(node, BEGAN + age + f64::from(node) * 1.7e-4, operations, (age - HEALTHY).max(0.0))
         };
-        let (mut entries, mut written) = (Vec::new(), 0.0);
+        let (mut entries, mut written) = (vec![self.portrait(node, Trouble::None)], 0.0);
         for beat in 0..(end / PULSE_PERIOD) as u32 {
             let age = f64::from(beat) * PULSE_PERIOD;
             entries.extend((beat >= first_pulse).then(|| Entry::Pulse(pulse(age))));
@@ -179,6 +188,7 @@ impl Swarm {
             let signal = Scene { at: BEGAN + end, signal: Some(libc::SIGTERM), ..Scene::default() };
             entries.extend([
                 Entry::Snapshot(self.snapshot(node, 1, 0)),
+                self.portrait(node, Trouble::Stall),
                 self.usage(node, Occasion::Stall, HEALTHY + STALL + 2.0, 0..0),
                 Entry::Snapshot(self.snapshot(node, 2, 12)),
                 Entry::Scene(signal),
