@@ -7,6 +7,10 @@ pub mod ordered;
 pub mod rate;
 pub mod settings;
 
+// The tests share their simulated jobs with the benchmark, which names this crate.
+#[cfg(test)]
+extern crate self as rankle_hunt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use crate::figures::{Bar, judge, show};
 use crate::hunts;
 use crate::world::{MOST_TRIALS, Run, Segment, World, segment};
 use fastrand::Rng;
-use rankle_hunt::ordered::Ordered;
+use rankle_hunt::ordered::{MOST_SIZES, Ordered};
 use rankle_hunt::{Hunt, Outcome};
 use std::time::Instant;
 
@@ -74,7 +74,11 @@ fn against_bisection(
     let repeats = (1..).find(|&repeats| baseline(repeats, false).0 >= right).expect("enough never err");
     for (hasty, how, bar) in [(false, "", bar), (true, ", or until one fails", None)] {
         let (right, cost) = baseline(repeats, hasty);
-        show(&format!("  bisection, {repeats} trials a step{how}"), cost, &format!("    {right:.1}% right"));
+        show(
+            &format!("  bisection, each step run {repeats} times{how}"),
+            cost,
+            &format!("    {right:.1}% right"),
+        );
         figure("    the hunt against that", spent / cost, "x", bar);
     }
 }
@@ -86,9 +90,16 @@ pub fn versions() {
     };
     for (rate, barred) in RATES {
         let draw = |random: &mut Rng| World::of([segment(random.usize(..VERSIONS), rate, 0)]);
-        let (right, trials) = simulate(|random| hunt(&draw(random), VERSIONS, 1, random));
+        let mut unseen = 0;
+        let (right, trials) = simulate(|random| {
+            let world = draw(random);
+            let run = world.hunt(Ordered::versions(VERSIONS, CONFIDENCE), 1, random);
+            unseen += usize::from(run.answer.first_failing.is_none());
+            (run.found([world.segments[0].at]), run.trials.len() as f64)
+        });
         let what = format!("{VERSIONS} versions, failing {:.0}% of runs: right", rate * 100.0);
         figure(&what, right, "%", barred.then_some(Bar::AtLeast(93.0)));
+        show("  taken to never fail", 100.0 * unseen as f64 / hunts() as f64, "%");
         show("  trials", trials, "");
         let bar = (barred && rate < 1.0).then_some(Bar::AtMost(0.8));
         against_bisection((right, trials), VERSIONS, draw, |_, trials| trials.len() as f64, bar);
@@ -128,24 +139,24 @@ pub fn versions() {
     case("1024 versions, 60%, unrelated failures in 1% of runs", |random| {
         hunt(&World { unrelated: 0.01, ..flaky(random) }, VERSIONS, 1, random)
     });
-    choosing();
+    for count in [10_000, 1_000_000] {
+        choosing(Ordered::versions(count, 1.0 - 1e-9), count);
+    }
 }
 
 /// The worst case is many trials at places of their own, with many signatures, and more still running.
-fn choosing() {
-    for count in [10_000, 1_000_000] {
-        let world = World::of([Segment { at: count / 3, rate: 0.3, signatures: 0..5 }]);
-        let (mut hunt, mut random) = (Ordered::versions(count, 1.0 - 1e-9), Rng::with_seed(0));
-        for _ in 0..500 {
-            let at = random.usize(..count);
-            hunt.observe(&at, world.trial(at, &mut random), 60.0);
-        }
-        let running = Vec::from_iter((0..16).map(|_| random.usize(..count)));
-        let began = Instant::now();
-        assert!(hunt.next(&running).is_some());
-        let what = format!("choosing among {count}, after 500 trials and with 16 running");
-        judge(&what, began.elapsed().as_secs_f64(), "s", Bar::Under(1.0));
+fn choosing(mut hunt: Ordered, count: usize) {
+    let world = World::of([Segment { at: count / 3, rate: 0.3, signatures: 0..5 }]);
+    let mut random = Rng::with_seed(0);
+    for _ in 0..500 {
+        let at = random.usize(..count);
+        hunt.observe(&at, world.trial(at, &mut random), 60.0);
     }
+    let running = Vec::from_iter((0..16).map(|_| random.usize(..count)));
+    let began = Instant::now();
+    assert!(hunt.next(&running).is_some());
+    let what = format!("choosing among {count}, after 500 trials and with 16 running");
+    judge(&what, began.elapsed().as_secs_f64(), "s", Bar::Under(1.0));
 }
 
 pub fn sizes() {
@@ -187,4 +198,5 @@ pub fn sizes() {
         let run = hunt(&World::of([segment(at, 1.0, 0), segment(at + 1, 0.0, 0)]), random);
         (run.found([at]) && run.answer.contradiction.is_some(), run.trials.len() as f64)
     });
+    choosing(Ordered::sizes(&Vec::from_iter(1..=MOST_SIZES as u64), CONFIDENCE), MOST_SIZES);
 }

@@ -7,8 +7,8 @@ use crate::Outcome;
 
 /// How many sets of outcomes are imagined for the trials that still run.
 const FUTURES: usize = 8;
-/// A trial that tells fewer bits than this is not worth running.
-const USELESS: f64 = 1e-5;
+/// A trial is not worth running if its bits are less than this share of the doubt that is allowed.
+const USELESS: f64 = 0.02;
 /// Seconds that any trial takes beyond its own.
 const LAUNCH: f64 = 1.0;
 /// Each trial is charged this share of one at the size where the failure is expected to begin. Without it,
@@ -19,7 +19,7 @@ pub fn best(hunt: &Ordered, posterior: &Posterior, running: &[usize]) -> Option<
     let open = hunt.places.open(running);
     let forecasts = Vec::from_iter(open.iter().map(|open| posterior.forecast(open.at)));
     let mut bits = Vec::from_iter(forecasts.iter().map(|forecast| forecast.information()));
-    if bits.iter().all(|&bits| bits < USELESS) {
+    if bits.iter().all(|&bits| bits < USELESS * (1.0 - hunt.confidence)) {
         return None;
     }
     if !running.is_empty() {

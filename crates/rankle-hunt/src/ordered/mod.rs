@@ -5,6 +5,8 @@ mod conclude;
 mod model;
 mod places;
 mod segments;
+#[cfg(test)]
+mod tests;
 
 use crate::{Hunt, Outcome, Rate};
 use conclude::Conclusion;

@@ -3,12 +3,15 @@
 //! Weights are logarithms.
 
 use super::places::Places;
-use crate::rate::{PRIOR, entropy, ln_likelihood};
+use crate::rate::{PRIOR, RAREST, entropy, ln_likelihood};
 
 /// Signatures are told apart by their numbers modulo this, which bounds the work.
 const LABELS: usize = 12;
 /// The share of a segment's failures that have another signature, if it has one of its own.
 const STRAY: f64 = 0.01;
+/// A passing segment has unrelated failures, at a rate with the prior Beta(1, `QUIET`). A fixed rate would not
+/// do: a little more than it would pass for a very rare failure, whose onset takes thousands of trials to find.
+const QUIET: usize = 120;
 
 /// Kinds of segment: passing before any failure, passing again, failing with several signatures at random,
 /// and from `PURE` on failing with the one of each label.
@@ -25,9 +28,7 @@ pub struct Prior {
     returns: f64,
     new_signature: f64,
     new_rate: f64,
-    /// The rate of unrelated failures in a passing segment.
-    noise: f64,
-    /// Every place is a node, and signatures are ignored.
+    /// Every place is a node, every failure counts, and signatures are ignored.
     pub sizes: bool,
 }
 
@@ -41,7 +42,6 @@ impl Prior {
             returns: anywhere(0.5),
             new_signature: anywhere(0.25),
             new_rate: anywhere(0.03),
-            noise: 0.002,
             sizes: false,
         }
     }
@@ -50,7 +50,7 @@ impl Prior {
     pub fn sizes(count: usize) -> Prior {
         let versions = Prior::versions(count);
         let first_fails = versions.begins;
-        Prior { first_fails, new_signature: 0.0, new_rate: 0.7, noise: 0.0, sizes: true, ..versions }
+        Prior { first_fails, new_signature: 0.0, new_rate: 0.6, sizes: true, ..versions }
     }
 }
 
@@ -106,8 +106,8 @@ pub struct Model<'a> {
     changes: Vec<Vec<f64>>,
     widths: Vec<f64>,
     ln_factorials: Vec<f64>,
-    /// The weights of a pass and a failure in a passing segment, and of a pure one's own and stray signatures.
-    events: [f64; 4],
+    /// The weights of a pure segment's own signature and of a stray one.
+    signatures: [f64; 2],
 }
 
 impl Model<'_> {
@@ -137,7 +137,7 @@ impl Model<'_> {
             likelihoods.push((scale, weights.map(|weight| (weight - scale).exp().max(1e-100))));
         }
 
-        let factorials = (0..=sum.failed + labels).scan(0.0, |sum, factor| {
+        let factorials = (0..=sum.passed + sum.failed + labels + QUIET).scan(0.0, |sum, factor| {
             *sum += (factor.max(1) as f64).ln();
             Some(*sum)
         });
@@ -150,12 +150,12 @@ impl Model<'_> {
             changes: Vec::new(),
             widths: [0.0].into_iter().chain(gaps).collect(),
             ln_factorials: factorials.collect(),
-            events: [0.0; 4],
+            signatures: [0.0; 2],
             nodes,
         };
         let (own, stray) = model.purity();
         // A weight of minus infinity would give NaN when it is counted zero times.
-        model.events = [1.0 - prior.noise, prior.noise / labels as f64, own, stray].map(|p| p.ln().max(-1e6));
+        model.signatures = [own.ln(), stray.ln().max(-1e3)];
         let from = |old| (0..model.kinds()).map(|new| model.odds(old, new).ln()).collect();
         model.changes = (0..model.kinds()).map(from).collect();
         model
@@ -201,36 +201,45 @@ impl Model<'_> {
 
     /// The weight of the trials from one node to another, if they are one segment of this kind.
     pub fn segment(&self, first: usize, last: usize, kind: usize) -> f64 {
-        let (from, to) = (&self.before[first], &self.before[last + 1]);
+        let (from, to, ln) = (&self.before[first], &self.before[last + 1], &self.ln_factorials);
         let labelled = |label: usize| to.labelled[label] - from.labelled[label];
-        let (failed, [pass, noise, own, stray]) = (to.failed - from.failed, self.events);
-        let evidence = self.failing[first][last - first].0;
+        let (passed, failed) = (to.passed - from.passed, to.failed - from.failed);
+        // All shares of the signatures are equally likely.
+        let mix = || {
+            let orders: f64 = (0..self.labels).map(|label| ln[labelled(label)]).sum();
+            orders + ln[self.labels - 1] - ln[failed + self.labels - 1]
+        };
+        let (evidence, [own, stray]) = (self.failing[first][last - first].0, self.signatures);
         match kind {
-            BEFORE | FIXED => (to.passed - from.passed) as f64 * pass + failed as f64 * noise,
-            // All shares of the signatures are equally likely.
-            MIXED => {
-                let ln = &self.ln_factorials;
-                let orders: f64 = (0..self.labels).map(|label| ln[labelled(label)]).sum();
-                evidence + orders + ln[self.labels - 1] - ln[failed + self.labels - 1]
+            BEFORE | FIXED if self.prior.sizes => f64::from(failed == 0).ln(),
+            BEFORE | FIXED => {
+                let quiet = passed + QUIET;
+                ln[failed] + ln[quiet - 1] - ln[quiet + failed] + ln[QUIET] - ln[QUIET - 1] + mix()
             }
+            MIXED => evidence + mix(),
             _ => evidence + failed as f64 * stray + labelled(kind - PURE) as f64 * (own - stray),
         }
     }
 
     /// For one more trial in that segment.
     pub fn forecast(&self, first: usize, last: usize, kind: usize) -> Forecast {
-        let (from, to) = (&self.before[first], &self.before[last + 1]);
-        let (rate, (own, stray)) = (self.failing[first][last - first].1, self.purity());
+        let (from, to, (own, stray)) = (&self.before[first], &self.before[last + 1], self.purity());
+        let (passed, failed) = (to.passed - from.passed, to.failed - from.failed);
+        let rate = match kind {
+            BEFORE | FIXED if self.prior.sizes => 0.0,
+            BEFORE | FIXED => (failed + 1) as f64 / (passed + failed + 1 + QUIET) as f64,
+            _ => self.failing[first][last - first].1,
+        };
         let mut forecast = Forecast { can_fail: f64::from(kind >= MIXED), ..Forecast::default() };
         for (label, fails) in forecast.fails[..self.labels].iter_mut().enumerate() {
-            *fails = match kind {
-                BEFORE | FIXED => self.prior.noise / self.labels as f64,
-                MIXED => {
-                    let count = to.labelled[label] - from.labelled[label];
-                    rate * (count + 1) as f64 / (to.failed - from.failed + self.labels) as f64
+            let share = match kind.checked_sub(PURE) {
+                Some(pure) if pure == label => own,
+                Some(_) => stray,
+                None => {
+                    (to.labelled[label] - from.labelled[label] + 1) as f64 / (failed + self.labels) as f64
                 }
-                _ => rate * if label == kind - PURE { own } else { stray },
             };
+            *fails = rate * share;
         }
         Forecast { chance: forecast.entropy(), ..forecast }
     }
@@ -246,7 +255,10 @@ pub fn shows(old: usize, new: usize) -> bool {
 fn failing(prior: &Prior, nodes: &[(f64, [f64; PRIOR.len()])]) -> Vec<(f64, f64)> {
     // Without this, frequent changes of rate would favour an early onset, which has more room for them.
     let goes_on = if prior.sizes { (1.0 - prior.new_rate).ln() } else { 0.0 };
-    let (mut weights, mut evidence) = (PRIOR.map(|(_, weight)| weight), -goes_on);
+    // Any size may hide a very rare failure. To rule that out at each would take dozens of trials.
+    let mut weights =
+        PRIOR.map(|(rate, weight)| if prior.sizes && rate < RAREST { weight / 6.0 } else { weight });
+    let mut evidence = -goes_on - weights.iter().sum::<f64>().ln();
     Vec::from_iter(nodes.iter().map(|(scale, likelihoods)| {
         weights.iter_mut().zip(likelihoods).for_each(|(weight, likelihood)| *weight *= likelihood);
         let sum: f64 = weights.iter().sum();

@@ -44,7 +44,7 @@ impl Posterior {
                 ending.push(ln_sum(&terms));
                 for (node, term) in terms.iter().enumerate() {
                     let weight = term + rest.after[last][kind] - total;
-                    if weight > -21.0 {
+                    if weight > -16.0 {
                         covering[node].add(&model.forecast(node, last, kind), weight.exp());
                     }
                 }
