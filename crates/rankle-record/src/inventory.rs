@@ -6,7 +6,9 @@ use crate::reader::{begins_as_record, parent};
 use rankle_model::Batch;
 use std::collections::BTreeMap;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -16,6 +18,8 @@ pub struct Stored {
     pub files: Vec<PathBuf>,
     pub bytes: u64,
     pub modified: SystemTime,
+    /// It changes whenever one of the files does.
+    pub stamp: u64,
 }
 
 /// The end of a run's name, by which the runs of one job find each other: `-slurm41_3-r1`.
@@ -47,43 +51,75 @@ pub fn stored(root: &Path) -> io::Result<Vec<Stored>> {
 }
 
 fn within(root: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> io::Result<Vec<Stored>> {
-    let (mut runs, folders) = list(root, is_wanted)?;
-    runs.extend(folders.iter().flat_map(|folder| list(folder, is_wanted).unwrap_or_default().0));
+    let list = |folder: &Path| list(folder, is_wanted, Links::Ignored);
+    let (mut runs, folders) = list(root)?;
+    runs.extend(folders.iter().flat_map(|folder| list(folder).unwrap_or_default().0));
+    // Other programs have files called `x.1.part` and `x.tmp` too.
+    runs.retain(|run| run.files.iter().any(|file| begins_as_record(file)));
     runs.sort_by(|a, b| (a.modified, &a.folder.run).cmp(&(b.modified, &b.folder.run)));
     Ok(runs)
 }
 
-/// One folder's runs, and its other folders.
-fn list(path: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> io::Result<(Vec<Stored>, Vec<PathBuf>)> {
+/// One folder's runs that have something to read, and its other folders. No file is opened, so a run
+/// may yet turn out to be none. Links are followed.
+pub fn listed(folder: &Path) -> io::Result<(Vec<Stored>, Vec<PathBuf>)> {
+    let is_left_over = |file: &Path| {
+        file.extension().is_some_and(|kind| kind == ALARMS || kind == TEMPORARY && !file.is_dir())
+    };
+    list(folder, &|file| !is_left_over(file), Links::Followed)
+}
+
+/// The files that one run has now.
+pub(crate) fn files_of(folder: &Path, run: &str) -> Vec<PathBuf> {
+    let runs = list(folder, &|file| run_of(file) == Some(run), Links::Followed).unwrap_or_default().0;
+    runs.into_iter().next().map_or(Vec::new(), |run| run.files)
+}
+
+#[derive(PartialEq)]
+enum Links {
+    Followed,
+    Ignored,
+}
+
+fn list(
+    path: &Path,
+    is_wanted: &dyn Fn(&Path) -> bool,
+    links: Links,
+) -> io::Result<(Vec<Stored>, Vec<PathBuf>)> {
     let (mut runs, mut folders) = (BTreeMap::<String, Stored>::new(), Vec::new());
-    for file in fs::read_dir(path)?.flatten().map(|entry| entry.path()).filter(|file| is_wanted(file)) {
-        let (Ok(status), Some(name)) =
-            (file.symlink_metadata(), file.file_name().and_then(|name| name.to_str()))
-        else {
+    for entry in fs::read_dir(path)?.flatten() {
+        let file = entry.path();
+        let Some(kind) = entry.file_type().ok().filter(|_| is_wanted(&file)) else { continue };
+        let left = file.file_name().and_then(|name| name.to_str()?.split_once('.'));
+        let left = left.filter(|(_, kind)| [TEMPORARY, ALARMS].contains(kind));
+        let run = run_of(&file).or(left.map(|left| left.0));
+        // The listing itself tells a folder, which spares a request to the file server for each.
+        if run.is_none() && !kind.is_symlink() {
+            folders.extend(kind.is_dir().then_some(file));
+            continue;
+        }
+        let follows = kind.is_symlink() && links == Links::Followed;
+        let Ok(status) = (if follows { file.metadata() } else { entry.metadata() }) else { continue };
+        let is_alarms = left.is_some_and(|left| left.1 == ALARMS);
+        let Some(run) = run.filter(|_| if is_alarms { status.is_dir() } else { status.is_file() }) else {
+            folders.extend(status.is_dir().then_some(file));
             continue;
         };
-        let run = match Vec::from_iter(name.split('.'))[..] {
-            [run, WHOLE | TEMPORARY] | [run, _, .., PART] if status.is_file() => run.to_owned(),
-            [run, ALARMS] if status.is_dir() => run.to_owned(),
-            _ => {
-                folders.extend(status.is_dir().then_some(file));
-                continue;
-            }
-        };
-        let stored = runs.entry(run.clone()).or_insert_with(|| Stored {
-            folder: Folder { path: path.to_owned(), run },
+        let stored = runs.entry(run.to_owned()).or_insert_with(|| Stored {
+            folder: Folder { path: path.to_owned(), run: run.to_owned() },
             files: Vec::new(),
             bytes: 0,
             modified: SystemTime::UNIX_EPOCH,
+            stamp: 0,
         });
         stored.files.push(file);
         stored.bytes += status.len();
         stored.modified = stored.modified.max(status.modified()?);
+        let state = (status.ino(), status.len(), status.modified()?, status.ctime(), status.ctime_nsec());
+        stored.stamp ^= BuildHasherDefault::<DefaultHasher>::new().hash_one((entry.file_name(), state));
     }
     runs.values_mut().for_each(|run| run.files.sort());
-    // Other programs have files called `x.1.part` and `x.tmp` too.
-    let is_rankles = |run: &Stored| run.files.iter().any(|file| begins_as_record(file));
-    Ok((runs.into_values().filter(is_rankles).collect(), folders))
+    Ok((runs.into_values().collect(), folders))
 }
 
 impl Stored {

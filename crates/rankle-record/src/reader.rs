@@ -1,10 +1,11 @@
 //! Reads a record: whole, for `explain`, or as it grows, for the nodes of a live run.
 
 use crate::folder::run_of;
-use crate::{Entry, Error, format, stream};
+use crate::inventory::{files_of, listed};
+use crate::{Entry, Error, Stored, format, stream};
 use rankle_model::fingerprint::Portrait;
 use rankle_model::{Case, Examination, Framed, Lines, Run, Snapshot, counted};
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -61,42 +62,40 @@ pub(crate) fn parent(path: &Path) -> &Path {
 
 /// Opens the run that a file belongs to, or the newest run in a record or a folder of records.
 pub fn open(path: &Path) -> Result<Opened, Error> {
-    let io = |path: &Path| {
-        let path = path.to_owned();
-        move |cause| Error::Io { path, cause }
-    };
-    let (files, other_runs) = if fs::metadata(path).map_err(io(path))?.is_dir() {
-        let mut runs = runs_in(path).map_err(io(path))?;
-        if runs.is_empty() {
-            let records = fs::read_dir(path).map_err(io(path))?.flatten();
-            runs.extend(records.flat_map(|record| runs_in(&record.path()).unwrap_or_default()));
-        }
-        runs.sort_by_cached_key(|files| {
-            files.iter().filter_map(|f| f.metadata().ok()?.modified().ok()).max()
-        });
-        let newest = runs.pop().ok_or_else(|| Error::NotARecord(path.to_owned()))?;
-        (newest, runs.into_iter().filter_map(|files| files.into_iter().next()).collect())
-    } else {
-        let mut siblings = runs_in(parent(path)).unwrap_or_default().into_iter();
-        let same_run = siblings.find(|files| files.iter().any(|file| file.file_name() == path.file_name()));
-        (same_run.unwrap_or_else(|| vec![path.to_owned()]), Vec::new())
-    };
-
-    let mut losses = Vec::new();
-    let entries = stream::read(&files, &mut losses)?;
-    let run = assemble(entries, &mut losses);
-    Ok(Opened { run, losses, other_runs, file: files[0].clone() })
+    let io = |cause| Error::Io { path: path.to_owned(), cause };
+    if !fs::metadata(path).map_err(io)?.is_dir() {
+        let files = run_of(path).map_or(Vec::new(), |run| files_of(parent(path), run));
+        return read(&if files.is_empty() { vec![path.to_owned()] } else { files }, stream::threads());
+    }
+    let (mut runs, records) = listed(path).map_err(io)?;
+    if runs.is_empty() {
+        runs.extend(records.iter().flat_map(|record| listed(record).unwrap_or_default().0));
+    }
+    runs.sort_by_key(|run| run.modified);
+    let newest = runs.pop().ok_or_else(|| Error::NotARecord(path.to_owned()))?;
+    let other_runs = runs.into_iter().filter_map(|run| run.files.into_iter().next()).collect();
+    Ok(Opened { other_runs, ..newest.open()? })
 }
 
-fn runs_in(folder: &Path) -> io::Result<Vec<Vec<PathBuf>>> {
-    let mut runs: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
-    for file in fs::read_dir(folder)?.flatten().map(|entry| entry.path()) {
-        if let Some(run) = run_of(&file).filter(|_| file.is_file()) {
-            runs.entry(run.to_owned()).or_default().push(file);
+impl Stored {
+    /// Opens a run that was [`listed`], which may have ended and been joined since.
+    pub fn open(&self) -> Result<Opened, Error> {
+        // Starting a thread takes longer than reading a small record.
+        let threads = if self.bytes > 64 << 10 { stream::threads() } else { 1 };
+        let opened = read(&self.files, threads);
+        if self.has_parts() && self.files.iter().any(|file| !file.exists()) {
+            let files = files_of(&self.folder.path, &self.folder.run);
+            return if files.is_empty() { opened } else { read(&files, threads) };
         }
+        opened
     }
-    runs.values_mut().for_each(|files| files.sort());
-    Ok(runs.into_values().collect())
+}
+
+fn read(files: &[PathBuf], threads: usize) -> Result<Opened, Error> {
+    let mut losses = Vec::new();
+    let entries = stream::read(files, threads, &mut losses)?;
+    let run = assemble(entries, &mut losses);
+    Ok(Opened { run, losses, other_runs: Vec::new(), file: files[0].clone() })
 }
 
 fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> Run {

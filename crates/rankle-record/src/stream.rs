@@ -108,9 +108,15 @@ fn lock(stream: &Mutex<Stream>) -> MutexGuard<'_, Stream> {
     stream.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// How many threads may read at once.
+pub fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(THREADS)
+}
+
 /// The entries that a diagnosis needs, in the order of the files and of their bytes.
 pub fn read(
     files: &[PathBuf],
+    threads: usize,
     losses: &mut Vec<String>,
 ) -> Result<impl Iterator<Item = Entry> + use<>, Error> {
     let streams = Vec::from_iter(files.iter().map(|_| Mutex::new(Stream::default())));
@@ -133,7 +139,7 @@ pub fn read(
         }
         thinning
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(THREADS);
+
     let shares: Vec<Thinning> = std::thread::scope(|scope| {
         let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
         let others = Vec::from_iter((1..threads).filter_map(start));
@@ -169,7 +175,7 @@ mod tests {
             let damage = BLOCK - format::HEADER - overhang;
             std::fs::write(&path, [format::header(), vec![0; damage], encoded.clone()].concat()).unwrap();
             let mut losses = Vec::new();
-            assert_eq!(Vec::from_iter(read(std::slice::from_ref(&path), &mut losses).unwrap()), notes);
+            assert_eq!(Vec::from_iter(read(std::slice::from_ref(&path), 2, &mut losses).unwrap()), notes);
             assert!(
                 matches!(&losses[..], [loss] if loss.contains(&format!("in {damage} bytes"))),
                 "{losses:?}"

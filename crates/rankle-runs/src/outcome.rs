@@ -3,6 +3,7 @@
 use crate::Signature;
 use rankle_model::log::{Log, Role};
 use rankle_model::{Cutoff, Finding, Kind, Report, Run, Seconds};
+use serde::{Deserialize, Serialize};
 
 /// The exit codes after SIGHUP, SIGINT, SIGKILL and SIGTERM.
 const ENDED_FROM_OUTSIDE: [i32; 4] = [129, 130, 137, 143];
@@ -11,17 +12,36 @@ const ENDED_FROM_OUTSIDE: [i32; 4] = [129, 130, 137, 143];
 const PAUSES: f64 = 10.0;
 const SHORTEST: Seconds = 30.0;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
     Failed(Signature),
     /// It was cancelled or ran out of time while it made progress, which says nothing either way.
     Stopped,
     /// It still runs, rankle was killed, or nothing tells how it ended.
+    #[default]
     Unfinished,
 }
 
 impl Outcome {
+    pub(crate) fn of_exit(code: i32) -> Outcome {
+        match code {
+            0 => Outcome::Passed,
+            _ if ENDED_FROM_OUTSIDE.contains(&code) => Outcome::Stopped,
+            _ => Outcome::Failed(format!("exit code {code}").into()),
+        }
+    }
+
+    pub fn word(&self) -> &'static str {
+        match self {
+            Outcome::Passed => "passed",
+            Outcome::Failed(_) => "failed",
+            Outcome::Stopped => "stopped",
+            Outcome::Unfinished => "unknown",
+        }
+    }
+
     pub fn signature(&self) -> Option<&Signature> {
         if let Outcome::Failed(signature) = self { Some(signature) } else { None }
     }
@@ -48,9 +68,7 @@ pub fn outcome(run: &Run, report: &Report) -> Outcome {
             false => Outcome::Stopped,
         },
         _ if !run.ended || run.attached => Outcome::Unfinished,
-        (_, Some(code)) if ENDED_FROM_OUTSIDE.contains(&code) => Outcome::Stopped,
-        (_, Some(0) | None) => Outcome::Passed,
-        (_, Some(code)) => Outcome::Failed(Signature { kind: None, text: format!("exit code {code}") }),
+        (_, code) => Outcome::of_exit(code.unwrap_or(0)),
     }
 }
 

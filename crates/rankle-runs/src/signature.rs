@@ -4,6 +4,7 @@
 
 use rankle_model::{Finding, Frame, Kind};
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
@@ -13,12 +14,25 @@ const WORDS: usize = 14;
 /// These come and go with the size that they follow.
 const UNITS: [&str; 12] = ["b", "byte", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "tb", "tib", "s"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub struct Signature {
     /// `None` for an exit code that nothing explains.
     pub kind: Option<Kind>,
     /// `hang in limit_slopes`. It has no address, rank, host or line, and equal texts are one failure.
     pub text: String,
+}
+
+impl From<String> for Signature {
+    fn from(text: String) -> Signature {
+        Signature { kind: text.split([' ', ':']).next().and_then(Kind::named), text }
+    }
+}
+
+impl From<Signature> for String {
+    fn from(signature: Signature) -> String {
+        signature.text
+    }
 }
 
 fn pattern(text: &str) -> Regex {
@@ -46,7 +60,7 @@ impl Signature {
     }
 
     /// Where in its binary a frame without a name is. That holds for one build only.
-    pub fn offset(finding: &Finding) -> Option<u64> {
+    pub(crate) fn offset(finding: &Finding) -> Option<u64> {
         let nameless = place(finding).filter(|frame| function(frame).is_none() && !frame.module.is_empty());
         nameless.map(|frame| frame.start).filter(|&start| start != 0)
     }

@@ -7,6 +7,7 @@ mod hunt;
 mod nodes;
 mod prune;
 mod runs;
+mod store;
 
 use anyhow::{Result, bail};
 use arguments::{Arguments, Attach, Command, OnHang, Run};

@@ -32,6 +32,6 @@ fn hosts<S: AsRef<str>>(hosts: &[S], width: usize, length: Length) -> String {
     }
 }
 
-fn joined(lines: Vec<String>) -> String {
+pub(crate) fn joined(lines: Vec<String>) -> String {
     lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
 }

@@ -13,6 +13,7 @@ mod ledger;
 mod live;
 mod logs;
 mod overhead;
+mod runs;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/cli/support/mod.rs"]
@@ -36,6 +37,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("ledger", ledger::cost),
     ("live", live::cost),
     ("scale", scale::large_jobs),
+    ("runs", runs::ten_thousand),
 ];
 
 fn main() -> ExitCode {

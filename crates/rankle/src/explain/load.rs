@@ -35,6 +35,7 @@ pub struct Loaded {
 }
 
 pub fn load(Request { paths, exes, debug_dirs, verbose, listener }: Request) -> Result<Loaded> {
+    let paths = &Vec::from_iter(paths.iter().map(|path| crate::runs::records::locate(path)));
     let mut sorted = sorting::sort(paths);
     let mut failures = std::mem::take(&mut sorted.failures);
     let mut reports =
@@ -84,12 +85,17 @@ pub fn load(Request { paths, exes, debug_dirs, verbose, listener }: Request) -> 
     Ok(Loaded { records: sorted.records, cores: cores.run, logs: reading.logs, reports, has_failed })
 }
 
+pub fn catalogue() -> Catalogue {
+    let catalogue = Catalogue::load(&rankle_logs::site_folders());
+    catalogue.faults.iter().take(COMPLAINTS).for_each(|fault| complain(&format!("warning: {fault}")));
+    catalogue
+}
+
 fn read_logs(paths: &[PathBuf], listener: Option<Listener>) -> Reading {
     if paths.is_empty() {
         return Reading::default();
     }
-    let catalogue = Catalogue::load(&rankle_logs::site_folders());
-    catalogue.faults.iter().take(COMPLAINTS).for_each(|fault| complain(&format!("warning: {fault}")));
+    let catalogue = catalogue();
     match listener {
         Some(listener) => rankle_logs::read_aloud(&catalogue, paths, listener),
         None => rankle_logs::read(&catalogue, paths),

@@ -4,7 +4,8 @@ mod load;
 mod sorting;
 mod symbols;
 
-pub use load::{Loaded, Request, load};
+pub use load::{Loaded, Request, catalogue, load};
+pub use symbols::resolve;
 
 use crate::arguments::Explain;
 use crate::{FAILED, show};

@@ -133,7 +133,7 @@ fn api(text: &str) -> Result<Api, String> {
     one_of(text, &[("cuda", Api::Cuda), ("hip", Api::Hip), ("opencl", Api::OpenCl)])
 }
 
-fn order(text: &str) -> Result<Order, String> {
+pub fn order(text: &str) -> Result<Order, String> {
     one_of(text, &[("day-first", Order::DayFirst), ("month-first", Order::MonthFirst)])
 }
 

@@ -2,9 +2,9 @@
 
 use super::arguments::Check;
 use super::routes::{self, Launcher, Route};
-use super::store::Store;
 use super::wire::Plan;
 use super::{child, dispatch, now};
+use crate::store::Store;
 use crate::{complain, print};
 use anyhow::{Context, Result, bail, ensure};
 use rankle_diagnose::shell_word;
@@ -31,7 +31,7 @@ pub fn check(arguments: Check) -> Result<()> {
         return Ok(());
     }
     let (mut plan, wants_versions) = plan(&arguments)?;
-    let (routes, store, at) = (routes::choose(&arguments)?, Store::new(), now());
+    let (routes, store, at) = (routes::choose(&arguments)?, Store::of_sweeps(), now());
     let name = Store::new_name(at);
     let options = srun_options(&arguments);
     let has = |wanted: fn(&Route) -> bool| routes.errands.iter().any(|(route, _)| wanted(route));

@@ -3,14 +3,13 @@
 //! `check` has `routes` choose how each node is reached, and `dispatch` start and follow them. Each node
 //! runs `visit`, which gives every check a `child` process and answers over the `wire`.
 
-mod arguments;
+pub mod arguments;
 mod check;
 pub mod child;
 mod command;
 mod dispatch;
 mod history;
 mod routes;
-mod store;
 mod visit;
 mod wire;
 

@@ -1,0 +1,94 @@
+//! One table of experiments, saved in many ways.
+
+use super::*;
+use crate::Pool;
+
+fn summary(text: &str, hints: &Hints) -> String {
+    let run = |Imported { row, factors }: &Imported| {
+        let outcome = row.outcome.signature().map_or(row.outcome.word(), |signature| &signature.text);
+        let at = row.at.map(|at| dates::date(at)[..16].replace("T00:00", ""));
+        let own =
+            [at, row.job.clone(), Some(outcome.to_owned()), row.seconds.map(|seconds| format!("{seconds}s"))];
+        let factors = factors.iter().map(|(name, value)| format!("{name}={value}"));
+        Vec::from_iter(own.into_iter().flatten().chain(factors)).join(" ")
+    };
+    match read(text, "a.csv", hints, false) {
+        Ok(Some(sheet)) => Vec::from_iter(sheet.runs.iter().map(run)).join("; "),
+        Ok(None) => "no table".to_owned(),
+        Err(error) => format!("{error:#}"),
+    }
+}
+
+fn plain(text: &str) -> String {
+    summary(text, &Hints::default())
+}
+
+#[test]
+fn every_saving_gives_the_same_runs() {
+    for text in [
+        "date,job,nodes,FI_X,dt,result,runtime\n2026-03-14,4100,2048,1,0.5,hang,12m\n2026-03-15,4101,512,unset,0.25,ok,1.5h\n",
+        "sep=;\r\nS3D runs;;\r\nFailed;1\r\n;;\r\nDate;Job ID;# Nodes;FI_X;dt;Hung?;Runtime (min)\r\n\
+         14.03.2026;4.100;2.048;1;0,5;Yes;12\r\n\r\n15.03.2026;4.101;512;-;0,25;no;90,0\r\nTotal;;2560\r\n",
+        "Run\tDate\tJob\tNodes\tFI_X\tdt\tWorked\tElapsed\r1\t3/14/26\t4100\t2,048\t1\t0.5\tfroze\t0:12:00\r\
+         2\t3/15/26\t4101\t512.0\tnot set\t0.25\t✓\t01:30:00\rkept by the team\r",
+        "| When | job | nodes | FI_X | dt | Ergebnis | time |\n| 46095 | 4100 | 2 048 | 1 | 0.5 | Froze at step 3 | 12 min |\n\
+         | March 15, 2026 | 4101 | 512 | default | 0.25 | OK (slow) | 1h 30m |\n",
+    ] {
+        let expected = "2026-03-14 4100 hang 720s FI_X=1 dt=0.5 nodes=2048; \
+                        2026-03-15 4101 passed 5400s FI_X=(unset) dt=0.25 nodes=512";
+        assert_eq!(plain(text), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_yes_means_what_its_heading_asks() {
+    assert_eq!(plain("a,Hung?\n1,✓\n2,no\n"), "hang a=1; passed a=2");
+    assert_eq!(plain("a,OK?\n1,✓\n2,no\n"), "passed a=1; failed a=2");
+    assert_eq!(plain("a,hung,crashed,state\n1,n,y,failed\n2,n,n,cancelled\n"), "crash a=1; stopped a=2");
+    assert_eq!(plain("a,ExitCode\n1,0:0\n2,3:0\n3,0:15\n"), "passed a=1; exit code 3 a=2; stopped a=3");
+    assert_eq!(plain("a,status,error\n1,failed,no such file\n2,ok,\n"), "failed a=1; passed a=2");
+}
+
+#[test]
+fn lists_versions_and_gaps_are_left_as_they_are() {
+    let text = "CUDA_VISIBLE_DEVICES;ucx;FI_X;status\n0,1;1.10;;ok\n1,0;1.9;1;ok\n";
+    assert_eq!(
+        plain(text),
+        "passed CUDA_VISIBLE_DEVICES=0,1 ucx=1.10; passed CUDA_VISIBLE_DEVICES=1,0 FI_X=1 ucx=1.9"
+    );
+    assert!(
+        summary(text, &Hints { empty: Some("unset".into()), ..Hints::default() }).contains("FI_X=(unset)")
+    );
+    assert_eq!(plain("date,time,status\n2026-03-14,9:30,ok\n"), "2026-03-14T09:30 passed");
+}
+
+#[test]
+fn what_cannot_be_known_is_named() {
+    for word in ["yes", "timeout", "ok but then hung", "ran out of time", "hang?"] {
+        assert!(
+            plain(&format!("a,result\n1,ok\n2,{word}\n")).contains(&format!("{word:?} (line 3)")),
+            "{word}"
+        );
+    }
+    let hints = Hints { statuses: vec![("Yes".into(), Outcome::Passed)], ..Hints::default() };
+    assert_eq!(summary("a,result\n1,yes\n", &hints), "passed a=1");
+    assert!(plain("date,status\n01/02/2026,ok\n").contains("can be read two ways"));
+    assert!(plain("date,status\nMonday,ok\n").contains("line 2: \"Monday\" is no date"));
+    assert!(plain("status,dt\nok,0,5\n").contains("line 2 has more cells than the header"));
+    assert!(plain("status,dt,DT\nok,1,2\n").contains("two columns are headed"));
+    assert_eq!(plain("x,y\n1,2\n"), "no table");
+}
+
+#[test]
+fn an_export_has_no_formula_and_is_read_back() {
+    let text =
+        "date,result,=cmd,tag:status,FI_X,note\n2026-03-14,hang,+1,a,-1,@all\n2026-03-15,ok,=A1,b,unset,\n";
+    let table = |text: &str| {
+        let sheet = read(text, "a.csv", &Hints::default(), false).unwrap().unwrap();
+        write(&Table::new(Pool::default(), Vec::new(), sheet.runs)).unwrap()
+    };
+    let written = table(text);
+    assert!(written.split([',', '\n']).all(|cell| !cell.starts_with(['=', '+', '-', '@'])), "{written}");
+    assert!(written.contains(",'=cmd,tag:status,FI_X\n") && written.contains("'@all"), "{written}");
+    assert_eq!(table(&written), written);
+}

@@ -1,0 +1,151 @@
+//! What people write in the headings and the outcomes of a table of experiments.
+
+use crate::Outcome;
+use rankle_model::Kind;
+use rankle_sheet::cells;
+
+/// `yes`, `x` and `1` are not here, nor is `timeout`: they mean one thing in this table and another in the next.
+const OUTCOMES: [(&str, &str); 10] = [
+    (
+        "passed",
+        "ok,okay,good,pass,passed,passes,work,works,worked,working,fine,success,successful,succeeded,complete,\
+         completed,finished,done,ran,ran fine,ran ok,no hang,no freeze,no crash,no error,no errors,no failure,✓,✔,✅",
+    ),
+    (
+        "failed",
+        "bad,fail,fails,failed,failure,error,errors,errored,broken,not ok,nok,not working,does not work,doesn't work,\
+         did not work,didn't work,✗,✘,❌",
+    ),
+    ("crash", "crash,crashed,crashes,died,abort,aborted"),
+    (
+        "hang",
+        "hang,hangs,hung,hanged,hanging,froze,frozen,freeze,freezes,stuck,stall,stalled,deadlock,deadlocked",
+    ),
+    ("invalid-memory-access", "segfault,segfaults,segfaulted,seg fault,segv,sigsegv,segmentation fault"),
+    ("out of memory", "oom,out of memory"),
+    ("assertion", "assert,assertion"),
+    ("node-failure", "node fail,node failure"),
+    ("stopped", "stopped,cancelled,canceled,preempted,requeued"),
+    (
+        "unknown",
+        "unknown,untested,not tested,not run,skip,skipped,pending,queued,running,planned,todo,tbd,na,n/a,#n/a,?,-,–,—",
+    ),
+];
+
+const ANSWERS: [(bool, &str); 2] = [(true, "yes,y,true,1,1.0,x,✓,✔,✅"), (false, "no,n,false,0,0.0,✗,✘,❌")];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Status,
+    ExitCode,
+    /// Its yes means this outcome, as under `Hung?`.
+    Question(&'static str),
+    Name,
+    Date,
+    /// A time of day, a date or a length.
+    Time,
+    Length,
+    Job,
+    Note,
+    Signature,
+    Nodes,
+    Ranks,
+    /// Only in a table that rankle wrote.
+    Own,
+    Factor,
+}
+
+const ROLES: [(Role, &str); 17] = [
+    (Role::Status, "status state result outcome verdict passfail"),
+    (Role::ExitCode, "exitcode exitstatus exit returncode rc"),
+    (
+        Role::Question("hang"),
+        "hung hang hanged froze frozen freeze stuck deadlock deadlocked stalled didithang",
+    ),
+    (Role::Question("crash"), "crash crashe crashed segfault died"),
+    (Role::Question("out of memory"), "oom"),
+    (Role::Question("failed"), "fail failed failure error reproduced"),
+    (
+        Role::Question("passed"),
+        "pass passe passed ok work worked success successful succeeded completed finished",
+    ),
+    (Role::Name, "name run row id no nr experiment exp trial test attempt"),
+    (
+        Role::Date,
+        "date day when start started submit submitted timestamp datetime startdate starttime rundate",
+    ),
+    (Role::Time, "time"),
+    (
+        Role::Length,
+        "runtime duration elapsed elapsedtime walltime timetofailure timetofail timetohang timetocrash ttf \
+         failedafter hungafter second minute hour",
+    ),
+    (Role::Job, "job slurmjob slurm pbsjob"),
+    (
+        Role::Note,
+        "note comment remark description observation detail symptom message errormessage log logfile",
+    ),
+    (Role::Nodes, "node nnode numnode nodecount numberofnode noofnode"),
+    (Role::Ranks, "rank mpirank nrank numrank numberofrank np ntask task mpitask proc nproc processe"),
+    (Role::Own, "restart source signatureid"),
+    (Role::Signature, "signature"),
+];
+
+/// What a heading says by itself. The cells below it may yet say otherwise.
+pub fn role(heading: &str) -> Role {
+    match heading {
+        "#" => Role::Name,
+        _ if heading.trim_end_matches(':').contains(':') && !heading.contains('(') => Role::Factor,
+        _ => cells::headed(heading, &ROLES).unwrap_or(Role::Factor),
+    }
+}
+
+/// The outcome that `--status`, or a list above, calls so.
+pub fn named(name: &str) -> Option<Outcome> {
+    let kind = || Some(Kind::named(name)?.name());
+    Some(match cells::listed(name, &OUTCOMES).or_else(kind)? {
+        "passed" => Outcome::Passed,
+        "stopped" | "time-limit" => Outcome::Stopped,
+        "unknown" => Outcome::Unfinished,
+        failure => Outcome::Failed(failure.to_owned().into()),
+    })
+}
+
+pub fn answer(cell: &str) -> Option<bool> {
+    cells::listed(cell, &ANSWERS)
+}
+
+/// The outcome that a cell gives in a column of this role, and whether the cell says more than that.
+pub fn outcome(role: Role, cell: &str) -> Option<(Outcome, bool)> {
+    let whole = |cell: &str| match (role, answer(cell)) {
+        (Role::Question(yes), Some(true)) => named(yes),
+        (Role::Question("passed"), Some(false)) => named("failed"),
+        (Role::Question(_), Some(false)) => Some(Outcome::Passed),
+        (Role::ExitCode, _) if named(cell).is_none() => exit_code(cell),
+        _ => named(cell),
+    };
+    if let Some(outcome) = whole(cell) {
+        return Some((outcome, false));
+    }
+    // `froze at step 300` and `ok (slow)`, but not `ok, then hung` or `ran out of time`.
+    let words = Vec::from_iter(cell.split([' ', ',', ';', ':', '(', ')']).filter(|word| !word.is_empty()));
+    let (length, outcome) =
+        (1..words.len().min(4)).rev().find_map(|n| Some((n, whole(&words[..n].join(" "))?)))?;
+    let is_doubt = |word: &&str| {
+        let contradicts =
+            named(word).is_some_and(|other| other.signature().is_some() != outcome.signature().is_some());
+        contradicts || word.contains('?') || ["out", "until", "but", "then"].contains(&&*word.to_lowercase())
+    };
+    let is_sure = role != Role::ExitCode && !words[0].starts_with(|c: char| c.is_ascii_digit());
+    (is_sure && !words[length..].iter().any(is_doubt)).then_some((outcome, true))
+}
+
+/// `0`, or `0:0` with a signal after the colon, as `sacct` has it.
+fn exit_code(cell: &str) -> Option<Outcome> {
+    let numbers: Option<Vec<i32>> = cell.split(':').map(|number| cells::label(number).parse().ok()).collect();
+    Some(match numbers?[..] {
+        [code] | [code, 0] => Outcome::of_exit(code),
+        [_, signal] => Outcome::of_exit(signal.saturating_add(128)),
+        _ => return None,
+    })
+}

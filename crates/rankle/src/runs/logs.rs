@@ -1,0 +1,89 @@
+//! Sorts old logs into runs, and makes a row of each.
+
+use crate::explain::{catalogue, resolve};
+use anyhow::{Result, bail};
+use rankle_diagnose::Detail;
+use rankle_logs::{job_in_name, naming};
+use rankle_runs::{Imported, Outcome, Row};
+use rankle_watch::Secrets;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+const STREAMS: [&str; 4] = ["out", "err", "stdout", "stderr"];
+/// As much of a line as a record keeps.
+const LINE: usize = 1000;
+
+/// Its name's parts between dots, without that of its packing.
+fn parts(file: &Path) -> Vec<String> {
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").trim_end_matches(".zst").split('.').map(str::to_owned).collect()
+}
+
+pub fn is_named_as_log(file: &Path) -> bool {
+    job_in_name(file, false).is_some()
+        || parts(file).iter().any(|part| part == "log" || STREAMS.contains(&&**part))
+}
+
+/// The files of one run have the same job in their names, or are its ranks', or its stdout and stderr.
+/// Each run comes under a path that stays the same when it is imported again.
+fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> {
+    let files = BTreeSet::from_iter(files.iter().flat_map(std::path::absolute));
+    let files = Vec::from_iter(files.iter().map(PathBuf::as_path));
+    let mut runs: BTreeMap<_, Vec<PathBuf>> = BTreeMap::new();
+    for (file, writer) in files.iter().zip(naming::speakers(&files)) {
+        let (is_a_ranks, mut name) = (writer.rank.or(writer.pid).is_some(), parts(file));
+        let job = job_in_name(file, is_a_ranks);
+        name.pop_if(|last| STREAMS.contains(&&**last));
+        let mut place =
+            file.with_file_name(if job.is_some() || is_a_ranks { String::new() } else { name.join(".") });
+        // Open MPI and torchrun give each rank a folder.
+        if is_a_ranks && name.iter().all(|part| STREAMS.contains(&&**part) || part == "log") {
+            place.pop();
+        }
+        runs.entry((place, job)).or_default().push(file.to_path_buf());
+    }
+    runs
+}
+
+/// Each run, with the file that stands for it. One that is not `named` needs a sign of being a log.
+pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<Vec<(PathBuf, Imported)>> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let named = BTreeSet::from_iter(named.iter().flat_map(std::path::absolute));
+    let (catalogue, mut rows) = (catalogue(), Vec::new());
+    for ((place, job), files) in runs(files) {
+        let mut reading = rankle_logs::read(&catalogue, &files);
+        if let Some((file, why)) = reading.unreadable.first() {
+            bail!("cannot import {}: {why}", file.display());
+        } else if let Some(file) = reading.binary.iter().find(|file| named.contains(*file)) {
+            bail!("cannot import {}: it is not text; name a log, or a table saved as CSV", file.display());
+        }
+        let Some(mut log) = reading.logs.pop() else { continue };
+        resolve(&mut log, &[], &[])?;
+        let mut report = rankle_diagnose::logs::explain(&log, Detail::Folded);
+        let telling = report.findings.first().and_then(|finding| finding.evidence.first());
+        let telling = files.iter().find(|file| telling.is_some_and(|line| file.ends_with(&line.source)));
+        for finding in &mut report.findings {
+            let texts = finding.evidence.iter_mut().map(|evidence| &mut evidence.text);
+            texts.for_each(|text| *text = secrets.hide(text, LINE));
+            let words = finding.summary.find(": ").unwrap_or(finding.summary.len());
+            let hidden = secrets.hide(&finding.summary[words..], LINE);
+            finding.summary = secrets.text(&finding.summary[..words]) + &hidden;
+        }
+        let row = Row::of_log(&log, &report);
+        let is_log = |file: &PathBuf| named.contains(file) || is_named_as_log(file);
+        if row.outcome == Outcome::Unfinished && !files.iter().any(is_log) {
+            continue;
+        }
+        let is_folder = job.is_none() && files.len() > 1 && place.is_dir();
+        let path = if is_folder { &place } else { telling.unwrap_or(&files[0]) }.display().to_string();
+        let written = files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()).max();
+        let written =
+            written.and_then(|at| Some(at.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs() as f64));
+        let row = Row { name: path.clone(), path: Some(path), at: row.at.or(written), job, ..row };
+        let factors = log.size.map(|ranks| ("ranks".to_owned(), ranks.to_string())).into_iter().collect();
+        rows.push((if is_folder { place } else { files[0].clone() }, Imported { row, factors }));
+    }
+    Ok(rows)
+}
