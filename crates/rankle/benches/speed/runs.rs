@@ -15,7 +15,8 @@ pub fn ten_thousand() {
     let lab = Lab::new();
     let program = mpi.build(&lab, "crashes/faults.c", &[]);
     for run in 0..REAL {
-        let (mode, launcher) = (if run % 4 == 0 { "segfault" } else { "none" }, mpi.launcher(2 + run as u32 % 2));
+        let (mode, launcher) =
+            (if run % 4 == 0 { "segfault" } else { "none" }, mpi.launcher(2 + run as u32 % 2));
         let settings = format!("UCX_RNDV_THRESH={} OMP_NUM_THREADS={}", 1024 << (run % 4), 1 + run % 3);
         lab.run(&format!(
             "env {settings} rankle run --out real --tag try={run} -- {launcher} {program} {mode}"

@@ -10,7 +10,7 @@ use rankle_runs::Outcome;
 use std::path::Path;
 
 fn open(path: &Path) -> Result<(Fingerprint, Outcome)> {
-    let run = rankle_record::open(path)?.run;
+    let run = rankle_record::open(&crate::runs::records::locate(path))?.run;
     ensure!(
         run.fingerprint.section(Section::Variable).next().is_some(),
         "{} does not say which variables its ranks had; record the run again, or name them with --try",
