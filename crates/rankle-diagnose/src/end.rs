@@ -55,7 +55,7 @@ pub fn with_end(mut report: Report, end: &End, detail: Detail) -> Report {
         return report;
     }
     let finding = finding(cutoff, end.scenes, &report);
-    if report.paths.is_empty() {
+    if report.paths.is_empty() && detail != Detail::Findings {
         let torn_down = Vec::from_iter(end.scenes.iter().filter(|scene| Some(scene.step) == cutoff.step));
         // Twelve samples of every node say more than one, from the nodes that had time for it.
         let look = end.last_look.filter(|look| !look.paths.is_empty()).cloned();

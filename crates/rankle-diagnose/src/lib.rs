@@ -44,13 +44,16 @@ pub enum Detail {
     /// Idle helper threads, and the frames inside MPI and the C library, fold away.
     Folded,
     Full,
+    /// Only the findings are wanted, as for one row among thousands.
+    Findings,
 }
 
 /// What one examination shows.
 pub fn examine(examination: &Examination, detail: Detail) -> Report {
     let job = Job::new(examination);
     let graph = Graph::new(&job);
-    let mut report = paths::merge(&job, &graph, detail);
+    let mut report =
+        if detail == Detail::Findings { Report::default() } else { paths::merge(&job, &graph, detail) };
     (report.notes, report.at, report.clock) =
         (job.notes(), examination.case.at, examination.case.clock.clone());
     report.step = examination.case.step;
@@ -136,6 +139,9 @@ pub fn explain(run: &Run, detail: Detail) -> Report {
     };
     let report = with_failures(combine(stalls), &run.scenes, &run.usage, run.exit_code, detail);
     let mut report = Report { batch: run.batch.clone(), ..with_end(report, &end, detail) };
+    if detail == Detail::Findings {
+        return report;
+    }
     report.warnings.extend(resources::forecast::warnings(&run.usage));
     let lasting = if report.warnings.is_empty() { "" } else { "lasting " };
     report.warnings.extend(oddities::warnings(&run.portrait));

@@ -115,7 +115,7 @@ fn shown_under(rank: &ThreadView, worker: &Worker, detail: Detail) -> (Key, Vec<
     let own = main.stack[*begin..main.own.map_or(*begin, |own| own + 1)].iter();
     frames.extend(match detail {
         Detail::Full => Vec::from_iter(main.stack[*begin..].iter().map(|&frame| frame.clone())),
-        Detail::Folded => {
+        Detail::Folded | Detail::Findings => {
             own.filter(|f| layer(f) == Layer::Program && f.line.is_some()).map(|&f| f.clone()).collect()
         }
     });

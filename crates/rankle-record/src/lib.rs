@@ -19,7 +19,7 @@ pub use entry::{Entry, Order, Pulse, Step};
 pub use folder::{Folder, Writer};
 pub use format::VERSION;
 pub use inventory::{Stored, listed, related, stored, tag};
-pub use reader::{Opened, Tail, is_record, open};
+pub use reader::{Depth, Opened, Tail, is_record, open};
 pub use stream::threads;
 
 use std::path::PathBuf;

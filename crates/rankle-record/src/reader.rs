@@ -34,6 +34,15 @@ impl Tail {
     }
 }
 
+/// How much of a run is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Whole,
+    /// Enough to find what it would. The fingerprint leaves the ranks' facts in the portrait, where runs
+    /// share them, and a run in which nothing happened has no gauges.
+    Verdict,
+}
+
 pub struct Opened {
     pub run: Run,
     /// What could not be read, in words for the user.
@@ -65,7 +74,11 @@ pub fn open(path: &Path) -> Result<Opened, Error> {
     let io = |cause| Error::Io { path: path.to_owned(), cause };
     if !fs::metadata(path).map_err(io)?.is_dir() {
         let files = run_of(path).map_or(Vec::new(), |run| files_of(parent(path), run));
-        return read(&if files.is_empty() { vec![path.to_owned()] } else { files }, stream::threads());
+        return read(
+            &if files.is_empty() { vec![path.to_owned()] } else { files },
+            stream::threads(),
+            Depth::Whole,
+        );
     }
     let (mut runs, records) = listed(path).map_err(io)?;
     if runs.is_empty() {
@@ -74,31 +87,31 @@ pub fn open(path: &Path) -> Result<Opened, Error> {
     runs.sort_by_key(|run| run.modified);
     let newest = runs.pop().ok_or_else(|| Error::NotARecord(path.to_owned()))?;
     let other_runs = runs.into_iter().filter_map(|run| run.files.into_iter().next()).collect();
-    Ok(Opened { other_runs, ..newest.open()? })
+    Ok(Opened { other_runs, ..newest.open(Depth::Whole)? })
 }
 
 impl Stored {
     /// Opens a run that was [`listed`], which may have ended and been joined since.
-    pub fn open(&self) -> Result<Opened, Error> {
+    pub fn open(&self, depth: Depth) -> Result<Opened, Error> {
         // Starting a thread takes longer than reading a small record.
         let threads = if self.bytes > 64 << 10 { stream::threads() } else { 1 };
-        let opened = read(&self.files, threads);
+        let opened = read(&self.files, threads, depth);
         if self.has_parts() && self.files.iter().any(|file| !file.exists()) {
             let files = files_of(&self.folder.path, &self.folder.run);
-            return if files.is_empty() { opened } else { read(&files, threads) };
+            return if files.is_empty() { opened } else { read(&files, threads, depth) };
         }
         opened
     }
 }
 
-fn read(files: &[PathBuf], threads: usize) -> Result<Opened, Error> {
+fn read(files: &[PathBuf], threads: usize, depth: Depth) -> Result<Opened, Error> {
     let mut losses = Vec::new();
-    let entries = stream::read(files, threads, &mut losses)?;
-    let run = assemble(entries, &mut losses);
+    let entries = stream::read(files, threads, depth, &mut losses)?;
+    let run = assemble(entries, depth, &mut losses);
     Ok(Opened { run, losses, other_runs: Vec::new(), file: files[0].clone() })
 }
 
-fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> Run {
+fn assemble(entries: impl Iterator<Item = Entry>, depth: Depth, losses: &mut Vec<String>) -> Run {
     let mut run = Run::default();
     let mut rounds: HashMap<u32, Vec<Snapshot>> = HashMap::new();
     let (mut cases, mut resumed, mut hosts) = (Vec::new(), HashMap::new(), BTreeSet::new());
@@ -159,7 +172,13 @@ fn assemble(entries: impl Iterator<Item = Entry>, losses: &mut Vec<String>) -> R
         run.examinations.push(Examination { case, first, second, ended_after });
     }
     run.portrait = Portrait::of_run(portraits).unwrap_or_default();
-    run.fingerprint = run.portrait.fingerprint(launch);
+    run.fingerprint = match depth {
+        Depth::Whole => run.portrait.fingerprint(launch),
+        Depth::Verdict => {
+            let (size, hosts) = (run.portrait.size, run.portrait.hosts.clone());
+            Portrait { size, hosts, ..Portrait::default() }.fingerprint(launch)
+        }
+    };
     run.complete(&lines);
     run
 }

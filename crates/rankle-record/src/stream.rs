@@ -2,7 +2,7 @@
 
 use crate::folder::{PART, run_of};
 use crate::thinning::{Spot, Thinning};
-use crate::{Entry, Error, VERSION, format};
+use crate::{Depth, Entry, Error, VERSION, format};
 use rankle_model::counted;
 use std::fs::File;
 use std::io::Read;
@@ -117,6 +117,7 @@ pub fn threads() -> usize {
 pub fn read(
     files: &[PathBuf],
     threads: usize,
+    depth: Depth,
     losses: &mut Vec<String>,
 ) -> Result<impl Iterator<Item = Entry> + use<>, Error> {
     let streams = Vec::from_iter(files.iter().map(|_| Mutex::new(Stream::default())));
@@ -157,7 +158,7 @@ pub fn read(
             Err(error) => return Err(error),
         }
     }
-    Ok(Thinning::join(shares, files, losses))
+    Ok(Thinning::join(shares, files, depth, losses))
 }
 
 #[cfg(test)]
@@ -175,7 +176,10 @@ mod tests {
             let damage = BLOCK - format::HEADER - overhang;
             std::fs::write(&path, [format::header(), vec![0; damage], encoded.clone()].concat()).unwrap();
             let mut losses = Vec::new();
-            assert_eq!(Vec::from_iter(read(std::slice::from_ref(&path), 2, &mut losses).unwrap()), notes);
+            assert_eq!(
+                Vec::from_iter(read(std::slice::from_ref(&path), 2, Depth::Whole, &mut losses).unwrap()),
+                notes
+            );
             assert!(
                 matches!(&losses[..], [loss] if loss.contains(&format!("in {damage} bytes"))),
                 "{losses:?}"

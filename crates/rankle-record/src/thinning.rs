@@ -4,7 +4,7 @@
 //! the highest of each sort, so the rest are dropped, and those of the few nodes that turn out to
 //! have had a peak are read again.
 
-use crate::{Entry, format};
+use crate::{Depth, Entry, format};
 use rankle_model::{Failure, Gauge, Occasion, Shared, Usage};
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -68,10 +68,13 @@ impl Thinning {
     pub fn join(
         shares: Vec<Thinning>,
         files: &[PathBuf],
+        depth: Depth,
         losses: &mut Vec<String>,
     ) -> impl Iterator<Item = Entry> + use<> {
         let mut whole = Thinning::default();
-        for (gauge, spot, host) in shares.iter().flat_map(|share| &share.peaks) {
+        let is_event = |kept: &(Spot, Box<Entry>)| matches!(*kept.1, Entry::Scene(_) | Entry::Examined(_));
+        let needs_peaks = depth == Depth::Whole || shares.iter().flat_map(|share| &share.kept).any(is_event);
+        for (gauge, spot, host) in shares.iter().flat_map(|share| &share.peaks).filter(|_| needs_peaks) {
             whole.compare(gauge, *spot, host);
         }
         let read = |spot: Spot| {

@@ -1,11 +1,14 @@
 //! The fingerprints of many runs. They are nearly alike, so each fact is held once, under a number.
 
 use rankle_diff::Noise;
-use rankle_model::fingerprint::{Key, Section};
-use rankle_model::{Fingerprint, RankSet};
+use rankle_model::fingerprint::{Fact, Key, Section};
+use rankle_model::{RankSet, Run, Shared};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
+
+/// Each run may have a bundle of its own, and those must not pile up.
+const BUNDLES: usize = 4096;
 
 /// The numbers of one run's facts, which mostly follow each other as ranks do.
 pub type Facts = RankSet;
@@ -16,6 +19,8 @@ pub struct Pool {
     pub(crate) facts: Vec<(Key, String)>,
     /// By value, both as it was and without its noise. `None` for a key that is all noise.
     numbers: FxHashMap<Key, Option<FxHashMap<String, u32>>>,
+    /// By address, with their numbers. The reader of records gives the same bundle for the same bytes.
+    bundles: FxHashMap<usize, (Shared<Vec<Fact>>, Vec<u32>)>,
 }
 
 impl From<Vec<(Key, String)>> for Pool {
@@ -39,11 +44,40 @@ impl From<Pool> for Vec<(Key, String)> {
 }
 
 impl Pool {
-    /// Leaves out what only tells one job from another.
-    pub fn add(&mut self, fingerprint: &Fingerprint) -> Facts {
-        let noise = LazyCell::new(|| Noise::of(fingerprint));
-        let number = |(key, value): (&Key, &String)| self.number(key, value, || noise.steady(key, value));
-        fingerprint.facts.iter().filter_map(number).collect()
+    /// The facts in a run's fingerprint and portrait, without what only tells one job from another.
+    pub fn add(&mut self, run: &Run) -> Facts {
+        let noise = LazyCell::new(|| Noise::of(&run.portrait.fingerprint(Vec::new())));
+        let number =
+            |pool: &mut Pool, key: &Key, value: &str| pool.number(key, value, || noise.steady(key, value));
+        let own =
+            run.fingerprint.facts.iter().chain(run.portrait.first.iter().map(|(key, value)| (key, value)));
+        let mut numbers = Vec::from_iter(own.filter_map(|(key, value)| number(self, key, value)));
+        if self.bundles.len() > BUNDLES {
+            self.bundles.clear();
+        }
+        for bundle in &run.portrait.common {
+            if !self.bundles.contains_key(&bundle.address()) {
+                let known = bundle.iter().filter_map(|(key, value)| number(self, key, value)).collect();
+                self.bundles.insert(bundle.address(), (bundle.clone(), known));
+            }
+            numbers.extend(&self.bundles[&bundle.address()].1);
+        }
+        numbers.into_iter().collect()
+    }
+
+    /// Forgets all but these runs' facts, which get new numbers.
+    pub fn retain<'a>(&mut self, runs: impl Iterator<Item = &'a mut Facts>) {
+        let (mut kept, mut moved) = (Vec::new(), vec![None; self.facts.len()]);
+        for facts in runs {
+            let renumber = |old: u32| {
+                *moved[old as usize].get_or_insert_with(|| {
+                    kept.push(self.facts[old as usize].clone());
+                    kept.len() as u32 - 1
+                })
+            };
+            *facts = facts.iter().map(renumber).collect();
+        }
+        *self = kept.into();
     }
 
     /// Taking the noise out of a value is slow, so that is done only for one that is new.

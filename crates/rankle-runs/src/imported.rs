@@ -105,11 +105,16 @@ fn folded(value: &str) -> String {
     if value.contains(',') { value.to_owned() } else { cells::label(value) }.to_lowercase()
 }
 
+/// `Fi Cxi Mode` is `FI_CXI_MODE`.
+fn folded_name(name: &str) -> String {
+    name.to_lowercase().replace([' ', '-'], "_")
+}
+
 impl Spelling {
     fn new(pool: &Pool, uses: &[usize]) -> Spelling {
         let mut spelling = Spelling { names: HashMap::new(), values: HashMap::new() };
         for ((key, value), _) in pool.facts.iter().zip(uses).filter(|(_, uses)| **uses > 0) {
-            spelling.names.insert((key.section, key.name.to_lowercase()), key.name.clone());
+            spelling.names.insert((key.section, folded_name(&key.name)), key.name.clone());
             spelling.values.insert((key.clone(), folded(value)), value.clone());
             spelling.values.insert((key.clone(), value.clone()), value.clone());
         }
@@ -117,14 +122,14 @@ impl Spelling {
     }
 
     fn key(&mut self, heading: &str) -> Key {
-        let lower = heading.to_lowercase();
+        let lower = folded_name(heading);
         let known = |section| Some(Key::new(section, self.names.get(&(section, lower.clone()))?));
         // A column `user` or `path` is not about the variable.
-        let may_be_variable = heading.contains('_') || heading == heading.to_uppercase();
+        let may_be_variable = lower.contains('_') || heading == heading.to_uppercase();
         let variable = || known(Section::Variable).filter(|_| may_be_variable);
         let key = spelled(heading).or_else(|| known(Section::Tag)).or_else(variable);
         let key = key.unwrap_or_else(|| guessed(heading));
-        self.names.entry((key.section, key.name.to_lowercase())).or_insert_with(|| key.name.clone());
+        self.names.entry((key.section, folded_name(&key.name))).or_insert_with(|| key.name.clone());
         key
     }
 

@@ -140,6 +140,8 @@ fn detail(finding: &Finding, has_function: bool) -> Option<String> {
         },
         Kind::ApplicationAbort if message.is_none() && deed.starts_with("exited") => Some(deed),
         Kind::ApplicationAbort => message.or_else(|| Some(shape(&deed))),
+        // Only some MPIs print the error before they end the process.
+        Kind::MpiUsageError if has_function => None,
         Kind::MpiUsageError => find(&MPI_ERROR).or_else(|| Some(shape(&deed))),
         _ => Some(shape(&deed)),
     }

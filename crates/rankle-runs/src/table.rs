@@ -29,7 +29,12 @@ impl Column {
 
     /// How likely it is to matter, from 0 to 100. People tag what they mean to try.
     pub fn weight(&self) -> u8 {
-        if self.key.section == Section::Tag { 100 } else { rankle_diff::suspicion(&self.key).weight }
+        match self.key.section {
+            Section::Tag => 100,
+            // Whether a library is loaded at all follows from the program, and from how far it got.
+            Section::Binary if self.values.iter().filter(|value| *value != UNSET).count() < 2 => 20,
+            _ => rankle_diff::suspicion(&self.key).weight,
+        }
     }
 
     /// Whether hardly two runs share a value, in more runs than that happens to by chance.

@@ -131,6 +131,7 @@ pub fn with_failures(
     let (sequels, fatal): (Vec<&Wreck>, Vec<&Wreck>) = fatal.into_iter().partition(follows_hang);
     let mut findings: Vec<Finding> = fatal.iter().map(|wreck| account::finding(wreck)).collect();
     let mut report = match fatal.first() {
+        _ if detail == Detail::Findings => Report::default(),
         Some(wreck) => picture::draw(wreck, detail),
         // Dumps of processes that had not failed.
         None if stall.paths.is_empty() && scenes.iter().any(is_dump) => picture::draw_all(scenes, detail),

@@ -1,9 +1,10 @@
 //! Chooses the columns that a screen has room for, and makes their values short.
 
-use super::{cut, some};
+use super::{cut, heading, some};
 use crate::Length;
 use rankle_model::fingerprint::{Section, UNSET};
-use rankle_runs::{Column, Table, label};
+use rankle_runs::{Column, Table};
+use std::collections::HashSet;
 use std::ops::Range;
 
 /// A longer value is cut to where it differs from the others, or else stands under the table.
@@ -30,7 +31,7 @@ pub fn differing(values: &[&str]) -> Vec<String> {
     let all = Vec::from_iter(values.iter().filter(|value| **value != UNSET).map(|value| words(value)));
     let shortest = all.iter().map(Vec::len).min().filter(|_| all.len() > 1).unwrap_or(0);
     let start = (0..shortest).take_while(|&at| all.iter().all(|words| words[at] == all[0][at])).count();
-    let start = start.min(shortest.saturating_sub(1));
+    let start = if start == 1 && all[0][0] == "/" { 0 } else { start.min(shortest.saturating_sub(1)) };
     let from_end = |words: &[&str], back: usize| words[words.len() - 1 - back].to_owned();
     let is_shared = |&back: &usize| all.iter().all(|words| from_end(words, back) == from_end(&all[0], back));
     let end = (0..shortest.saturating_sub(start + 1)).take_while(is_shared).count();
@@ -51,19 +52,23 @@ fn shown(column: &Column, rows: Range<usize>, length: Length) -> (Vec<String>, O
     places.sort_unstable();
     places.dedup();
     let values = Vec::from_iter(places.iter().map(|&place| &*column.values[place]));
-    let are_short =
-        |texts: &[String]| length == Length::Whole || texts.iter().all(|text| text.chars().count() <= VALUE);
-    let (heading, mut legend) = (label(&column.key), None);
-    let mut texts = Vec::from_iter(values.iter().map(|value| value.replace(UNSET, "unset")));
-    if !are_short(&texts) {
-        texts = differing(&values);
-    }
-    if !are_short(&texts) {
+    let is_fit = |texts: &Vec<String>| {
+        let are_short = length == Length::Whole || texts.iter().all(|text| text.chars().count() <= VALUE);
+        are_short && HashSet::<&String>::from_iter(texts).len() == texts.len()
+    };
+    let (heading, mut legend, parts) = (heading(&column.key), None, differing(&values));
+    let plain = Vec::from_iter(values.iter().map(|value| value.replace(UNSET, "unset")));
+    let file = |value: &String| {
+        Some(value.split(' ').next()?.rsplit_once('/')?.1.to_owned()).filter(|file| !file.is_empty())
+    };
+    let files = plain.iter().map(|value| file(value).unwrap_or(value.clone())).collect();
+    let starts = parts.iter().map(|part| cut(part, VALUE, length)).collect();
+    let texts = [plain, parts.clone(), files, starts].into_iter().find(is_fit).unwrap_or_else(|| {
         let meanings =
-            texts.iter().enumerate().map(|(at, text)| format!("#{} {}", at + 1, cut(text, 48, length)));
+            parts.iter().enumerate().map(|(at, text)| format!("#{} {}", at + 1, cut(text, 32, length)));
         legend = Some(format!("{heading}: {}", some(meanings, LEGEND, length)));
-        texts = (1..=texts.len()).map(|number| format!("#{number}")).collect();
-    }
+        (1..=parts.len()).map(|number| format!("#{number}")).collect()
+    });
     let cell = |row| {
         column.place(row).and_then(|place| places.binary_search(&place).ok()).map_or("?", |at| &texts[at])
     };
@@ -101,7 +106,7 @@ pub fn choose(table: &Table, rows: Range<usize>, mut room: usize, length: Length
     taken.sort_by_key(|column| column.0);
     let mut is_told = vec![false; all.len()];
     taken.iter().for_each(|column| is_told[column.0] = true);
-    let list = |columns: &[usize]| some(columns.iter().map(|&at| label(&all[at].key)), 4, length);
+    let list = |columns: &[usize]| some(columns.iter().map(|&at| heading(&all[at].key)), 4, length);
     let mut chosen = Chosen::default();
     for (at, cells, legend) in taken {
         let hidden = Vec::from_iter(

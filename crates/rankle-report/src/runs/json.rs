@@ -1,7 +1,7 @@
 //! The JSON of `runs` and `runs why`, schema 1. Fields may be added, and none is ever removed or changed.
 
 use super::Answer;
-use super::why::{condition, name, next_run, strength, summary};
+use super::why::{condition, next_run, strength, summary};
 use crate::Length;
 use crate::json::printed;
 use rankle_model::fingerprint::UNSET;
@@ -82,7 +82,7 @@ fn lead(table: &Table, lead: &Lead) -> Value {
         Condition::Until(at) => ("<=", date(*at).into()),
     };
     json!({
-        "name": name(lead.key),
+        "name": lead.key.map_or("time".to_owned(), label),
         "section": lead.key.map_or("time", |key| key.section.name()),
         "condition": condition(table, lead, Length::Whole),
         "test": test,

@@ -11,8 +11,9 @@ pub use why::why_text;
 
 use crate::Length;
 use rankle_model::Seconds;
+use rankle_model::fingerprint::{Key, Section};
 use rankle_runs::why::Why;
-use rankle_runs::{Recurrence, Source, Table, short_name};
+use rankle_runs::{Recurrence, Source, Table, label, short_name};
 use std::collections::HashMap;
 
 pub struct Answer<'a> {
@@ -51,6 +52,16 @@ fn when(at: Seconds) -> String {
         .take(16)
         .collect::<String>()
         .replace('T', " ")
+}
+
+/// On a screen, a name needs its section only where it could be taken for something else.
+fn heading(key: &Key) -> String {
+    match key.section {
+        Section::Launch | Section::Binary | Section::Variable | Section::System | Section::Git => {
+            key.name.clone()
+        }
+        _ => label(key),
+    }
 }
 
 fn cut(text: &str, most: usize, length: Length) -> String {

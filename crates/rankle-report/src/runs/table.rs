@@ -4,7 +4,7 @@ use super::{columns, cut, names, some, when};
 use crate::nodes::joined;
 use crate::{Length, printable};
 use rankle_model::{counted, grouped, span};
-use rankle_runs::{Recurrence, Row, Table};
+use rankle_runs::{Recurrence, Row, Signature, Table};
 
 /// What a screen has room for: runs, failures, and characters in a line, a signature and a note.
 const ROWS: usize = 20;
@@ -13,7 +13,7 @@ const WIDTH: usize = 132;
 const SIGNATURE: usize = 26;
 const NOTE: usize = 24;
 
-fn heading(table: &Table) -> String {
+fn tally(table: &Table) -> String {
     let count = |word: &str| table.rows.iter().filter(|row| row.outcome.word() == word).count();
     let counts = ["failed", "passed", "stopped", "unknown"].map(|word| (count(word), word));
     let counts = counts
@@ -26,6 +26,19 @@ fn heading(table: &Table) -> String {
 
 fn width(column: &[String]) -> usize {
     column.iter().map(|cell| cell.chars().count()).max().unwrap_or(0)
+}
+
+/// Where there is no room for both, the function says more than the kind.
+fn brief(signature: &Signature, length: Length) -> String {
+    let text = &signature.text;
+    let kind = signature.kind.map_or("", |kind| kind.name());
+    let head = text.split(": ").next().unwrap_or(text);
+    let is_cut = length == Length::Screen && head.len() + usize::from(head != text) > SIGNATURE;
+    let text = match text.strip_prefix(kind) {
+        Some(rest) if is_cut && rest.starts_with(" in ") => &format!("…{}", rest.trim_start()),
+        _ => text,
+    };
+    format!("{} {}", signature.id(), cut(text, SIGNATURE, length))
 }
 
 pub fn table_text(table: &Table, is_usual: bool, length: Length) -> String {
@@ -45,11 +58,7 @@ pub fn table_text(table: &Table, is_usual: bool, length: Length) -> String {
         })
     };
     let restart = |row: &Row| if row.restart > 0 { format!(" r{}", row.restart) } else { String::new() };
-    let failure = |row: &Row| {
-        row.outcome
-            .signature()
-            .map(|signature| format!("{} {}", signature.id(), cut(&signature.text, SIGNATURE, length)))
-    };
+    let failure = |row: &Row| row.outcome.signature().map(|signature| brief(signature, length));
     let own = [
         Some(["name"].iter().chain(&names[first..]).map(|name| name.to_string()).collect()),
         column("when (UTC)", &|row| row.at.map(when)),
@@ -70,7 +79,7 @@ pub fn table_text(table: &Table, is_usual: bool, length: Length) -> String {
         grid.iter().zip(&widths).map(|(column, &width)| format!("  {:<width$}", column[at])).collect()
     };
 
-    let mut lines = vec![heading(table), String::new(), line(0)];
+    let mut lines = vec![tally(table), String::new(), line(0)];
     lines.extend(
         (first > 0).then(|| format!("  … {} earlier; see --verbose or --csv", grouped(first as u64))),
     );

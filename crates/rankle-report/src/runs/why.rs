@@ -1,25 +1,25 @@
 //! What goes with failure, in words: the verdict, each lead with its counts, and the run to do next.
 
-use super::{Answer, columns, cut, names, some, when};
+use super::{Answer, columns, cut, heading, names, some, when};
 use crate::Length;
 use crate::nodes::joined;
 use rankle_diagnose::shell_word;
 use rankle_model::counted;
 use rankle_model::fingerprint::{Key, UNSET};
+use rankle_runs::Table;
 use rankle_runs::why::{Condition, Counts, Lead, Next, Purpose, Relation, SIGNIFICANT, Verdict};
-use rankle_runs::{Table, label};
 
 /// What a screen has room for: leads, those that may be chance among them, and the characters of a value.
 const LEADS: usize = 5;
 const WEAK: usize = 3;
 const VALUE: usize = 60;
 
-pub(super) fn name(key: Option<&Key>) -> String {
-    key.map_or("time".to_owned(), label)
+fn name(key: Option<&Key>) -> String {
+    key.map_or("time".to_owned(), heading)
 }
 
 fn setting(key: &Key, value: &str) -> String {
-    if value == UNSET { format!("{} unset", label(key)) } else { format!("{}={value}", label(key)) }
+    if value == UNSET { format!("{} unset", heading(key)) } else { format!("{}={value}", heading(key)) }
 }
 
 pub(super) fn condition(table: &Table, lead: &Lead, length: Length) -> String {
@@ -116,12 +116,12 @@ pub(super) fn next_run(next: &Next, like: &str, length: Length) -> [String; 2] {
         Purpose::Separate(kept, changed) => {
             format!("if it fails, that points to {}; if it {passes}, to {}", list(kept), list(changed))
         }
-        Purpose::Confirm { key, should_fail: true } => format!("if {} matters, it fails", label(key)),
-        Purpose::Confirm { key, .. } => format!("if {} matters, it {passes}", label(key)),
+        Purpose::Confirm { key, should_fail: true } => format!("if {} matters, it fails", heading(key)),
+        Purpose::Confirm { key, .. } => format!("if {} matters, it {passes}", heading(key)),
         Purpose::Narrow(key) => {
-            format!("that narrows down the {} at which failures begin, if it fails or {passes}", label(key))
+            format!("that narrows down the {} at which failures begin, if it fails or {passes}", heading(key))
         }
-        Purpose::Explore(key) => format!("that value of {} has been tried the least", label(key)),
+        Purpose::Explore(key) => format!("that value of {} has been tried the least", heading(key)),
         Purpose::Repeat => {
             "no setting of yours goes with the failure; this shows whether it still comes".to_owned()
         }

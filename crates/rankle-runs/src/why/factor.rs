@@ -129,6 +129,8 @@ impl<'a> Factor<'a> {
             all if numbers > 2 => numbers..all,
             all => 0..all,
         });
+        // A value that one run has, among many such, only names that run.
+        values.retain(|&place| self.levels[place].runs > 1 || self.levels.len() <= 3);
         values.sort_by_key(|&place| std::cmp::Reverse(self.levels[place].runs));
         let thresholds = (1..numbers).step_by(numbers.div_ceil(SPLITS).max(1)).map(Split::From);
         values.into_iter().take(SPLITS).map(Split::Value).chain(thresholds).collect()

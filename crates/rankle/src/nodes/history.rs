@@ -3,7 +3,7 @@
 use super::arguments;
 use crate::runs::{read_text, records};
 use crate::store::Store;
-use crate::{complain, diagnose, print};
+use crate::{complain, print};
 use anyhow::{Context, Result};
 use rankle_model::{Run, counted};
 use rankle_nodes::sheet::{self, Hints};
@@ -83,7 +83,7 @@ fn trial(run: &Run) -> Option<Trial> {
     if run.attached || run.hosts.is_empty() {
         return None;
     }
-    let report = diagnose(run, false);
+    let report = rankle_diagnose::explain(run, rankle_diagnose::Detail::Findings);
     let finding = rankle_runs::failure(&report);
     let failed = match rankle_runs::outcome(run, &report) {
         Outcome::Passed => false,

@@ -4,7 +4,8 @@
 //! only for the very files, and the very rankle, that it was made from.
 
 use super::records::{self, Found};
-use crate::{diagnose, store};
+use crate::store;
+use rankle_diagnose::Detail;
 use rankle_runs::{Facts, Pool, Row};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -60,30 +61,34 @@ pub fn read(root: &Path) -> io::Result<(Pool, Vec<(Row, Facts)>)> {
     let path = root.join(FILE);
     let Cache { pool, runs: known } = Cache::read(&path).unwrap_or_default();
     let pool = Mutex::new(pool);
-    let all = records::visit(root, |found| {
+    let mut all = records::visit(root, |found| {
         if known.contains_key(&found.stored.stamp) {
             return Some(Read { found, fresh: None, is_settled: true });
         }
         let opened = found.open()?;
-        let row = Row::of_run(&opened.run, &diagnose(&opened.run, false));
-        let facts = pool.lock().unwrap_or_else(PoisonError::into_inner).add(&opened.run.fingerprint);
+        let row = Row::of_run(&opened.run, &rankle_diagnose::explain(&opened.run, Detail::Findings));
+        let facts = pool.lock().unwrap_or_else(PoisonError::into_inner).add(&opened.run);
         Some(Read { found, fresh: Some((row, facts)), is_settled: opened.losses.is_empty() })
     })?;
 
-    let mut cache = Cache { pool: pool.into_inner().unwrap_or_else(PoisonError::into_inner), runs: known };
     let new = all.iter().filter(|read| read.is_settled && read.fresh.is_some());
-    let remembered = all.iter().filter(|read| read.fresh.is_none()).count();
-    if remembered < cache.runs.len() {
-        // It has the settings of records that are gone, and those must go too.
-        let _ = fs::remove_file(&path);
-    } else if new.clone().map(|read| read.found.stored.bytes).sum::<u64>() >= WORTHWHILE {
-        cache.runs.extend(new.filter_map(|read| Some((read.found.stored.stamp, read.fresh.clone()?))));
+    let has_grown = new.map(|read| read.found.stored.bytes).sum::<u64>() >= WORTHWHILE;
+    let has_shrunk = all.iter().filter(|read| read.fresh.is_none()).count() < known.len();
+    let row = |read: &mut Read| read.fresh.take().unwrap_or_else(|| known[&read.found.stored.stamp].clone());
+    let mut runs = Vec::from_iter(all.iter_mut().map(row));
+    let mut cache =
+        Cache { pool: pool.into_inner().unwrap_or_else(PoisonError::into_inner), ..Cache::default() };
+    if has_shrunk {
+        // The settings of records that are gone must go too.
+        cache.pool.retain(runs.iter_mut().map(|run| &mut run.1));
+    }
+    if has_grown || has_shrunk {
+        let settled = all.iter().zip(&runs).filter(|(read, _)| read.is_settled);
+        cache.runs.extend(settled.map(|(read, run)| (read.found.stored.stamp, run.clone())));
         cache.write(&path);
     }
-    let named = |Read { found, fresh, .. }| {
-        let (row, facts) = fresh.unwrap_or_else(|| cache.runs[&found.stored.stamp].clone());
-        (Row { name: found.name(), path: Some(found.path().display().to_string()), ..row }, facts)
-    };
-    let runs = all.into_iter().map(named).collect();
+    for ((row, _), Read { found, .. }) in runs.iter_mut().zip(&all) {
+        (row.name, row.path) = (found.name(), Some(found.path().display().to_string()));
+    }
     Ok((cache.pool, runs))
 }

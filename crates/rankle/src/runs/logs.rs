@@ -4,6 +4,8 @@ use crate::explain::{catalogue, resolve};
 use anyhow::{Result, bail};
 use rankle_diagnose::Detail;
 use rankle_logs::{job_in_name, naming};
+use rankle_model::log::Log;
+use rankle_model::{Finding, Kind, Report};
 use rankle_runs::{Imported, Outcome, Row};
 use rankle_watch::Secrets;
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,6 +47,27 @@ fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> 
     runs
 }
 
+/// What `rankle run` has printed into a log has the function, and the job's own lines have its last words.
+fn explain(log: &mut Log) -> Report {
+    let mut report = rankle_diagnose::logs::explain(log, Detail::Folded);
+    let is_printed = log.events.extract_if(.., |event| event.producer == "rankle").count() > 0;
+    let abort =
+        report.findings.first_mut().filter(|first| is_printed && first.kind == Kind::ApplicationAbort);
+    if let Some(abort) = abort {
+        let own = rankle_diagnose::logs::explain(log, Detail::Folded).findings.into_iter().next();
+        let own = own.map(|own| own.summary).unwrap_or_default();
+        abort.summary += own.find(": ").map_or("", |words| &own[words..]);
+    }
+    report
+}
+
+/// As a record hides them, so that the signatures of the two agree.
+fn hide(finding: &mut Finding, secrets: &Secrets) {
+    finding.evidence.iter_mut().for_each(|evidence| evidence.text = secrets.hide(&evidence.text, LINE));
+    let (deed, words) = finding.summary.split_at(finding.summary.find(": ").unwrap_or(finding.summary.len()));
+    finding.summary = secrets.text(deed) + &secrets.hide(words, LINE);
+}
+
 /// Each run, with the file that stands for it. One that is not `named` needs a sign of being a log.
 pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<Vec<(PathBuf, Imported)>> {
     if files.is_empty() {
@@ -61,16 +84,10 @@ pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<V
         }
         let Some(mut log) = reading.logs.pop() else { continue };
         resolve(&mut log, &[], &[])?;
-        let mut report = rankle_diagnose::logs::explain(&log, Detail::Folded);
+        let mut report = explain(&mut log);
         let telling = report.findings.first().and_then(|finding| finding.evidence.first());
         let telling = files.iter().find(|file| telling.is_some_and(|line| file.ends_with(&line.source)));
-        for finding in &mut report.findings {
-            let texts = finding.evidence.iter_mut().map(|evidence| &mut evidence.text);
-            texts.for_each(|text| *text = secrets.hide(text, LINE));
-            let words = finding.summary.find(": ").unwrap_or(finding.summary.len());
-            let hidden = secrets.hide(&finding.summary[words..], LINE);
-            finding.summary = secrets.text(&finding.summary[..words]) + &hidden;
-        }
+        report.findings.iter_mut().for_each(|finding| hide(finding, secrets));
         let row = Row::of_log(&log, &report);
         let is_log = |file: &PathBuf| named.contains(file) || is_named_as_log(file);
         if row.outcome == Outcome::Unfinished && !files.iter().any(is_log) {

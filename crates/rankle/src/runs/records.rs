@@ -1,7 +1,7 @@
 //! Goes through a folder of records on all cores, and finds a run by its name.
 
 use crate::complain;
-use rankle_record::{Error, Opened, Stored};
+use rankle_record::{Depth, Error, Opened, Stored};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -37,7 +37,7 @@ impl Found {
     /// Warns of what is lost. A run that is still being written has no end, and may have half an entry.
     pub fn open(&self) -> Option<Opened> {
         let is_live = self.stored.has_parts() && !self.stored.has_ended();
-        match self.stored.open() {
+        match self.stored.open(Depth::Verdict) {
             Ok(opened) => {
                 let damage = opened
                     .losses
