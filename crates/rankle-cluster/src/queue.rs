@@ -5,12 +5,17 @@ use crate::running::squeue;
 use crate::{ask, limit};
 use anyhow::{Context, Result};
 use rankle_model::Seconds;
+use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 const DEADLINE: Duration = Duration::from_secs(120);
+
+/// Slurm may accept a job that asks for more than it can ever have, and then keeps it waiting for these reasons.
+const NEVER: &str = "PartitionConfig PartitionNodeLimit PartitionTimeLimit BadConstraints PerJob InvalidAccount \
+                     InvalidQOS QOSMin DependencyNeverSatisfied";
 
 /// Returns the job's id. `options` are the user's, and cannot change the name or the output.
 pub fn submit(name: &str, options: &[String], line: &str, directory: &Path, output: &Path) -> Result<String> {
@@ -27,11 +32,16 @@ pub fn submit(name: &str, options: &[String], line: &str, directory: &Path, outp
     Ok(id.context("sbatch named no job")?.trim().to_owned())
 }
 
-/// Those of the names that this user's jobs have, while they wait, run or are cleaned up.
-pub fn queued(names: &[String]) -> Result<Vec<String>> {
+/// Those of the names that this user's jobs have, while they wait, run or are cleaned up. Each comes with
+/// the reason why it will never start, if it has one.
+pub fn queued(names: &[String]) -> Result<HashMap<String, Option<String>>> {
     let user = nix::unistd::getuid().to_string();
-    let rows = squeue(&["--user", &user, "--name", &names.join(","), "--format=%j"])?;
-    Ok(rows.lines().map(|row| row.trim().to_owned()).collect())
+    let rows = squeue(&["--user", &user, "--name", &names.join(","), "--format=%j|%r"])?;
+    let is_final = |reason: &&str| NEVER.split(' ').any(|word| reason.contains(word));
+    let rows = rows.lines().filter_map(|row| row.split_once('|'));
+    Ok(rows
+        .map(|(name, reason)| (name.to_owned(), Some(reason).filter(is_final).map(str::to_owned)))
+        .collect())
 }
 
 /// The last value of an option among sbatch's or srun's, in any of its four forms.

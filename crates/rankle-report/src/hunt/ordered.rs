@@ -50,7 +50,7 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
     let Some(at) = answer.first_failing else { return parts };
     let label = account.label(at);
     if !is_size {
-        parts.evidence.push(format!("{} of the trials that can fail do", rate(answer.rate)));
+        parts.evidence.push(format!("a failing {noun} fails in {} of its trials", rate(answer.rate)));
     }
     parts.verdict = match (is_size, at) {
         (true, 0) => format!("the job fails already at size {label}, the smallest that was given"),

@@ -14,7 +14,7 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
     let sets =
         Vec::from_iter(answer.sufficient.iter().filter(|set| !set.is_empty()).map(|set| list(set, " and ")));
     let needs = match &answer.sufficient[..] {
-        [] => "no set of the settings is known to make the job pass".to_owned(),
+        [] => "the settings matter, in a way that is not yet known".to_owned(),
         _ if sets.is_empty() => "the job passes with no setting".to_owned(),
         [both] if both.len() == 2 => format!("the job needs both {}", sets[0]),
         [_] => format!("the job needs {}", sets[0]),
@@ -42,7 +42,11 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
             ("undecided", &answer.undecided),
         ];
         parts.evidence.extend(others.iter().filter_map(|(name, places)| row(name, places)));
-        parts.evidence.push(format!("{:<12}{} of the trials that can fail do", "rate", rate(answer.rate)));
+        parts.evidence.push(format!(
+            "{:<12}in {} of the trials whose settings can fail",
+            "fails",
+            rate(answer.rate)
+        ));
     }
     if !account.undelivered.is_empty() {
         parts.warnings.push(format!(

@@ -23,9 +23,9 @@ fn open(path: &Path) -> Result<(Fingerprint, Outcome)> {
 /// Also returns the differences that cannot be tried.
 pub fn settings(a: &Path, b: &Path) -> Result<(Vec<Setting>, Vec<String>)> {
     let (failed, passed) = match (open(a)?, open(b)?) {
-        ((_, Outcome::Passed), (_, Outcome::Passed)) => {
+        ((first, Outcome::Passed), (second, Outcome::Passed)) => {
             complain("warning: both runs passed, so the first is taken for the one that may fail");
-            (open(a)?.0, open(b)?.0)
+            (first, second)
         }
         ((passed, Outcome::Passed), (failed, _)) | ((failed, _), (passed, Outcome::Passed)) => {
             (failed, passed)

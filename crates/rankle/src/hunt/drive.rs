@@ -65,6 +65,10 @@ impl<'a> Driver<'a> {
         for (number, trial) in self.history.open() {
             complain(&format!("trial {number}, {}: taking it over", self.shown.describe(&trial.point)));
         }
+        // Anything may have replaced a build in a shared place since.
+        if self.plan.rebuild {
+            self.forget_builds()?;
+        }
         self.collect()?;
         let stop = loop {
             let obstacle = self.fill()?;

@@ -1,20 +1,20 @@
 //! Starts builds and trials, here or as batch jobs, and tells when they have ended.
 
 use super::arguments::Watch;
-use super::cost;
 use super::history::History;
 use super::lease::{self, State};
 use super::plan::{Plan, Point, Space};
 use super::store::{Store, TrialFolder};
 use super::verdict::{Cut, Ending, Verdict};
 use super::work::{Order, Task, Tree, Trial};
+use super::{cost, git};
 use crate::complain;
 use crate::nodes::child::{Child, is_interrupted};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use rankle_diagnose::shell_word;
 use rankle_model::Seconds;
-use rankle_watch::{Secrets, own_environment};
+use rankle_watch::{Process, Secrets, own_environment};
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
@@ -30,8 +30,9 @@ pub struct Launcher<'a> {
     store: &'a Store,
     /// The trials that this process has started here.
     children: HashMap<usize, std::process::Child>,
-    /// The batch jobs that Slurm did not list when it was last asked, which was at `asked`.
+    /// When Slurm was last asked, these batch jobs were gone, and these could never start.
     gone: HashSet<String>,
+    hopeless: HashMap<String, String>,
     asked: Option<Instant>,
     has_complained: bool,
 }
@@ -43,6 +44,7 @@ impl<'a> Launcher<'a> {
             store,
             children: HashMap::new(),
             gone: HashSet::new(),
+            hopeless: HashMap::new(),
             asked: None,
             has_complained: false,
         }
@@ -73,13 +75,15 @@ impl<'a> Launcher<'a> {
     }
 
     fn order(&self, trial: usize, point: &Point, task: Task) -> Order {
-        let in_tree =
+        let in_tree: Option<std::path::PathBuf> =
             self.tree(point).map(|tree| tree.path.join(tree.checkout.within).components().collect());
+        let mut variables = self.plan.space.variables(point);
+        variables.extend(in_tree.iter().flat_map(|_| git::VARIABLES).map(|name| (name.to_owned(), None)));
         Order {
             folder: self.store.trial(trial),
             directory: in_tree.unwrap_or_else(|| self.plan.directory.clone()),
             value: self.plan.space.value(point),
-            variables: self.plan.space.variables(point),
+            variables,
             task,
         }
     }
@@ -146,9 +150,14 @@ impl<'a> Launcher<'a> {
             return Ok(Ok(None));
         }
         let _ = writeln!(log, "{refusal}");
-        let depends = options.iter().any(|option| super::fill::has_value(option));
-        let is_final = depends && !PASSING.iter().any(|words| refusal.contains(words));
-        Ok(Err(if is_final { Verdict::SetAside(refusal) } else { Verdict::Lost(refusal) }))
+        Ok(Err(self.refused(refusal)))
+    }
+
+    /// It counts against what was tried only if that decides what is asked of Slurm.
+    fn refused(&self, why: String) -> Verdict {
+        let depends = self.plan.sbatch.iter().flatten().any(|option| super::fill::has_value(option));
+        let is_final = depends && !PASSING.iter().any(|words| why.contains(words));
+        if is_final { Verdict::SetAside(why) } else { Verdict::Lost(why) }
     }
 
     /// Asks Slurm which jobs are gone, unless it was asked within `period`.
@@ -158,7 +167,10 @@ impl<'a> Launcher<'a> {
             return;
         }
         match rankle_cluster::queued(&names) {
-            Ok(listed) => self.gone = names.into_iter().filter(|name| !listed.contains(name)).collect(),
+            Ok(listed) => {
+                self.gone = names.into_iter().filter(|name| !listed.contains_key(name)).collect();
+                self.hopeless = listed.into_iter().filter_map(|(name, why)| Some((name, why?))).collect();
+            }
             Err(_) if self.has_complained => {}
             Err(error) => {
                 self.has_complained = true;
@@ -171,6 +183,12 @@ impl<'a> Launcher<'a> {
     /// `None` while it waits or runs.
     pub fn ending(&mut self, trial: usize, job: Option<&String>) -> Option<Ending> {
         let folder = self.store.trial(trial);
+        if let Some(why) = job.and_then(|name| self.hopeless.remove(name))
+            && lease::forestall(&folder.lease())
+        {
+            self.stop(trial, job);
+            return Some(self.refused(format!("Slurm would never start it: {why}")).into());
+        }
         // This comes before the result is read, which a trial writes last.
         let is_over = match (job, self.children.get_mut(&trial)) {
             (Some(name), _) => self.gone.contains(name),
@@ -184,9 +202,12 @@ impl<'a> Launcher<'a> {
     pub fn stop(&mut self, trial: usize, job: Option<&String>) {
         let lease = self.store.trial(trial).lease();
         lease::forestall(&lease);
+        let own = self.children.get(&trial).and_then(|child| Process::new(child.id()));
         if let Some(Err(error)) = job.map(|name| rankle_cluster::cancel_named(name)) {
             complain(&format!("warning: cannot cancel trial {trial}: {error:#}"));
-        } else if let (None, State::Here(process)) = (job, lease::state(&lease)) {
+        } else if let (None, Some(process), _) | (None, _, State::Here(process)) =
+            (job, own, lease::state(&lease))
+        {
             process.signal(Signal::SIGTERM as i32);
         }
         self.asked = None;

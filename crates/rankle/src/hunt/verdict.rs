@@ -1,5 +1,6 @@
 //! What a trial that has ended counts as.
 
+use crate::nodes::last_output;
 use rankle_diagnose::Detail;
 use rankle_diagnose::logs::{self, Seen};
 use rankle_logs::Catalogue;
@@ -72,7 +73,7 @@ pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool) -> Verd
     match (cut, fate) {
         (Some(cut @ (Cut::Timeout | Cut::Stall)), _) => {
             report.findings.retain(|finding| !matches!(finding.kind, Kind::Killed | Kind::TimeLimit));
-            if !is_stalled(&report) {
+            if report.findings.is_empty() {
                 return Verdict::Failed(cut.reason().to_owned());
             }
         }
@@ -86,7 +87,7 @@ pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool) -> Verd
         (_, Some(_)) => return Verdict::Lost(Cut::Interrupted.reason().to_owned()),
         (None, None) => {}
     }
-    if run.exit_code != Some(0) && report.findings.is_empty() {
+    if run.exit_code != Some(0) && report.findings.is_empty() && !last_output(output).is_empty() {
         report = with_output(report, output);
     }
     let first = report.findings.first();

@@ -2,7 +2,7 @@
 
 use super::arguments::Watch;
 use super::fill::{self, Filling};
-use super::git::{self, Checkout};
+use super::git::Checkout;
 use super::lease::Lease;
 use super::store::TrialFolder;
 use super::verdict::{self, Cut, Ending, Verdict};
@@ -99,7 +99,6 @@ impl Order {
         command
             .env(fill::FOLDER, self.folder.files())
             .envs(self.value.iter().map(|value| (fill::VALUE, value)));
-        git::VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         for (name, value) in &self.variables {
             match value {
                 Some(value) => command.env(name, value),

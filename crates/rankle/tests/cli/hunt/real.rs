@@ -9,6 +9,7 @@ on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes);
 on_mpis!([openmpi]: size_that_crashes_on_slurm);
 
 const HALO: &str = "flaky/halo.c";
+const ASSERTION: &str = "assertion in find_neighbours: rank < MOST_RANKS";
 
 fn settings_that_end_a_deadlock(lab: &Lab, mpi: &Mpi) {
     let job = mpi.job(lab, 2, HALO, "");
@@ -29,7 +30,7 @@ fn commit_that_crashes(lab: &Lab, mpi: &Mpi) {
     let options =
         format!("--json --git {}..HEAD --build '{build}' -- {} ./halo 0", commits[0], mpi.launcher(2));
     let answer = parse(lab.start(&format!("env -C repo rankle hunt versions {options}")).allow(150).wait());
-    assert_has(&answer, json!({"first_failing": commits[3], "signatures": ["assertion in find_neighbours"]}));
+    assert_has(&answer, json!({"first_failing": commits[3], "signatures": [ASSERTION]}));
 }
 
 /// The hunt is killed while its first jobs are held in the queue, and one of those is cancelled.
@@ -37,7 +38,7 @@ fn size_that_crashes_on_slurm(lab: &Lab, mpi: &Mpi) {
     let Some(cluster) = Cluster::of(lab) else { return };
     let program = mpi.build(lab, HALO, &["-DMOST_RANKS=2"]);
     script(lab, "job", &format!("echo $SLURM_JOB_ID >>jobs\nexec srun --mpi=pmix -K {program} 0"));
-    // The cluster has no fourth node, so that size is refused.
+    // The cluster has no fourth node, so that size can never start.
     let line = "rankle hunt scale --json --sizes 2,3,4 --sbatch '-N {} -n {} -t 5' --parallel 2 -- sh job";
     let partition =
         |state: &str| cluster.run(&format!("scontrol update PartitionName=p State={state}")).expect_code(0);
@@ -50,8 +51,8 @@ fn size_that_crashes_on_slurm(lab: &Lab, mpi: &Mpi) {
     cluster.run(&format!("scancel {cancelled}")).expect_code(0);
     partition("UP");
 
-    let answer = parse(cluster.start(line).allow(200).wait());
-    assert_has(&answer, json!({"first_failing": "3", "signatures": ["assertion in find_neighbours"]}));
+    let answer = parse(cluster.start(line).allow(120).wait());
+    assert_has(&answer, json!({"first_failing": "3", "signatures": [ASSERTION]}));
     let log = answer["log"].as_array().unwrap();
     assert!(
         log.iter().any(|trial| trial["outcome"] == "lost" && trial["detail"] == "it never began"),
