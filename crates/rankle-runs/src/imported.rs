@@ -1,6 +1,7 @@
 //! Rows from logs and sheets: which of them are one run, and which facts their columns stand for.
 
 use crate::{Facts, Outcome, Pool, Row, Source};
+use rankle_model::Seconds;
 use rankle_model::fingerprint::{Key, Section};
 use rankle_sheet::cells;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ const SECTIONS: [Section; 10] = [
     Section::Binary,
     Section::System,
 ];
+/// Ids recur on another cluster. One job is submitted, run and written down within this time.
+const ONE_JOB: Seconds = 30.0 * 86_400.0;
 const SHAPES: [&str; 4] = ["nodes", "ranks", "ranks-per-node", "hosts"];
 
 /// Imports are stored so: a field may be added, but never renamed.
@@ -170,8 +173,10 @@ pub(crate) fn merge(
         let of_job = row.job.as_ref().and_then(|job| {
             let at = *by_job.get(job)?;
             let is_only = count(row.source, job) == 1 && count(runs[at].0.source, job) == 1;
+            let is_near = row.at.zip(runs[at].0.at).is_none_or(|(one, other)| (one - other).abs() < ONE_JOB);
             // A job's log holds all of its recorded runs.
-            (is_only || row.source == Source::Log && runs[at].0.source == Source::Record).then_some(at)
+            let is_its_log = row.source == Source::Log && runs[at].0.source == Source::Record;
+            (is_near && (is_only || is_its_log)).then_some(at)
         });
         let same = of_job.or(by_name.get(&identity(&row)).copied().filter(|_| row.source == Source::Export));
         let at = same.unwrap_or(runs.len());

@@ -90,6 +90,15 @@ pub fn roles(header: &Row, body: &[&Row], is_export: bool) -> Vec<Role> {
         };
         (0..roles.len()).max_by_key(known).iter().for_each(|&column| roles[column] = Role::Status);
     }
+    // Beside `Hung?`, a `result` may be what the program computed.
+    let has_question = roles.iter().any(|role| matches!(role, Role::Question(_)));
+    for (column, role) in
+        roles.iter_mut().enumerate().filter(|(_, role)| has_question && **role == Role::Status)
+    {
+        if filled(body, column).iter().all(|cell| words::outcome(Role::Status, cell).is_none()) {
+            *role = Role::Note;
+        }
+    }
     // An exit code says nothing of a job that hung, so words come first.
     if roles.iter().any(|role| matches!(role, Role::Status | Role::Question(_))) {
         roles.iter_mut().filter(|role| **role == Role::ExitCode).for_each(|role| *role = Role::Note);

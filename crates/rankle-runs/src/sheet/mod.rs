@@ -90,6 +90,9 @@ pub fn read(text: &str, file: &str, hints: &Hints, may_be_other: bool) -> Result
         if best.as_ref().is_none_or(|(known, ..)| rank > *known) {
             best = Some((rank, separator, rows, at));
         }
+        if is_plain {
+            break;
+        }
     }
     let Some((_, separator, rows, at)) = best else { return Ok(None) };
     let (header, body) = (&rows[at], rankle_sheet::body(&rows, at));
@@ -199,23 +202,13 @@ impl<'a> Reader<'a> {
 
     fn columns(&mut self) -> Result<()> {
         let width = self.header.cells.len();
-        for (run, row) in self.sheet.runs.iter_mut().zip(&self.body) {
+        for row in &self.body {
             let is_long = row.cells.iter().skip(width).any(|cell| !cell.is_empty());
             ensure!(
                 !is_long || self.roles.last() == Some(&Role::Note),
                 "line {} has more cells than the header; quote a cell that has the separator in it",
                 row.line
             );
-            run.row.job =
-                self.roles.iter().position(|role| *role == Role::Job).and_then(|at| match row.cell(at) {
-                    job if self.is_export
-                        && !job.contains(|c: char| c.is_ascii_digit())
-                        && !job.is_empty() =>
-                    {
-                        Some(job.into())
-                    }
-                    job => cells::job(job),
-                });
         }
         let mut headings = HashSet::new();
         for column in 0..width {
@@ -242,6 +235,10 @@ impl<'a> Reader<'a> {
             for (Imported { row: run, .. }, row) in self.sheet.runs.iter_mut().zip(&self.body) {
                 match (role, row.cell(column), &mut run.outcome) {
                     (_, "", _) => {}
+                    // Flux's ids may have no digit.
+                    (Role::Job, job, _) => {
+                        run.job = cells::job(job).or(self.is_export.then(|| job.to_owned()))
+                    }
                     (Role::Name, name, _) if self.is_export || numbers::count(name).is_none() => {
                         run.name = name.to_owned()
                     }

@@ -43,6 +43,7 @@ fn every_saving_gives_the_same_runs() {
 #[test]
 fn a_yes_means_what_its_heading_asks() {
     assert_eq!(plain("a,Hung?\n1,✓\n2,no\n"), "hang a=1; passed a=2");
+    assert_eq!(plain("a,Hung?,result\n1,y,\n2,n,0.37\n"), "hang a=1; passed a=2");
     assert_eq!(plain("a,OK?\n1,✓\n2,no\n"), "passed a=1; failed a=2");
     assert_eq!(plain("a,hung,crashed,state\n1,n,y,failed\n2,n,n,cancelled\n"), "crash a=1; stopped a=2");
     assert_eq!(plain("a,ExitCode\n1,0:0\n2,3:0\n3,0:15\n"), "passed a=1; exit code 3 a=2; stopped a=3");

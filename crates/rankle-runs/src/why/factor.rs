@@ -9,6 +9,7 @@ use rankle_model::fingerprint::{Section, UNSET};
 const SPLITS: usize = 24;
 /// A factor with more values than this makes two strata, and no more.
 const STRATA: usize = 8;
+const MODES: usize = 5;
 
 /// The runs that fail more often.
 #[derive(Clone, Debug, PartialEq)]
@@ -129,6 +130,10 @@ impl<'a> Factor<'a> {
             all if numbers > 2 => numbers..all,
             all => 0..all,
         });
+        // A few numbers may be modes, of which one in the middle fails.
+        let may_be_modes = (3..=MODES).contains(&numbers)
+            && self.column.is_some_and(|column| column.key.section != Section::Shape);
+        values.extend((1..numbers.saturating_sub(1)).filter(|_| may_be_modes));
         // A value that one run has, among many such, only names that run.
         values.retain(|&place| self.levels[place].runs > 1 || self.levels.len() <= 3);
         values.sort_by_key(|&place| std::cmp::Reverse(self.levels[place].runs));

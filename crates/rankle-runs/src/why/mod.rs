@@ -133,7 +133,7 @@ impl<'a> Lead<'a> {
         match both.correlation() {
             _ if !is_shared => None,
             0.999_999.. => Some(Relation::Same),
-            close if close < CLOSE && both.p() > SIGNIFICANT => None,
+            close if close < CLOSE && self.p.max(both.p()) > SIGNIFICANT => None,
             _ if self.holds_within(stronger, runs, level) => None,
             _ if stronger.holds_within(self, runs, SIGNIFICANT) => Some(Relation::Explained),
             _ => Some(Relation::Either),

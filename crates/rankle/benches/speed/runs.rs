@@ -32,7 +32,8 @@ pub fn ten_thousand() {
         bytes += fs::copy(&real[copy % real.len()], folder.join(name + ".rankle")).expect("a copy");
     }
     let listed = lab.run("rankle runs").expect_code(0).stdout;
-    assert!(listed.starts_with("10,000 runs: 2,500 failed, 7,500 passed"), "{listed}");
+    let [all, failed] = [RECORDS, RECORDS / 4].map(|count| rankle_model::grouped(count as u64));
+    assert!(listed.starts_with(&format!("{all} runs: {failed} failed")), "{listed}");
     show("mean size of a record", bytes as f64 / RECORDS as f64 / 1e3, "kB");
     let timed = |arguments: &str, is_first: bool| {
         let runs = [(); 5].map(|()| {
@@ -44,10 +45,10 @@ pub fn ten_thousand() {
         [median(&runs.map(|run| run.0)), median(&runs.map(|run| run.1))]
     };
     let [seconds, memory] = timed("", true);
-    judge("10,000 records, first listing, median of 5", seconds, "s", Bar::Under(1.0));
-    show("10,000 records, first listing, peak resident memory", memory, "MB");
+    judge(&format!("{all} records, first listing, median of 5"), seconds, "s", Bar::Under(1.0));
+    show(&format!("{all} records, first listing, peak resident memory"), memory, "MB");
     for arguments in ["", "--json", "--csv", "why"] {
-        let what = format!("10,000 records, `{}` again, median of 5", format!("runs {arguments}").trim_end());
+        let what = format!("{all} records, `{}` again, median of 5", format!("runs {arguments}").trim_end());
         judge(&what, timed(arguments, false)[0], "s", Bar::Under(1.0));
     }
 }

@@ -59,6 +59,16 @@ fn only_what_varies_is_a_column_and_a_name_can_be_explained() {
     assert_eq!(each(&table["runs"], "/outcome"), json!(["passed", "failed", "failed"]));
     assert_eq!(table["runs"][2]["same_as"], table["runs"][1]["name"]);
 
+    // A sheet's row for a recorded job adds to that run.
+    write(&lab, "a.csv", "job,result,queue\n417,ok,debug\n500,hang,long\n");
+    lab.run("env RANKLE_DIR=both SLURM_JOB_ID=417 rankle run -- true").expect_code(0);
+    lab.run("env RANKLE_DIR=both rankle runs import a.csv").expect_code(0);
+    let both = &parsed(&lab, "both")["runs"];
+    assert_eq!(
+        [each(both, "/source"), each(both, "/factors/queue")],
+        [json!(["sheet", "record"]), json!(["long", "debug"])]
+    );
+
     let text = printed(&lab, "");
     assert_mentions(
         &text,
