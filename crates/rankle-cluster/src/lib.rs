@@ -11,6 +11,7 @@ mod nodes;
 mod queue;
 mod running;
 mod spread;
+pub mod wire;
 
 pub use allocation::{batch, own_batch};
 pub use ask::{ask, unblocked};

@@ -1,7 +1,7 @@
 //! One node's part in `rankle attach --job`. It tells of the job's launches with their first round,
 //! waits to hear which to sample, and tells their second.
 
-use super::wire::{self, Launch, News};
+use super::wire::{Launch, News};
 use super::{sample, search};
 use crate::agent::roster::{ALONE, Roster};
 use crate::agent::step::Step;
@@ -17,7 +17,7 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 
 pub fn scout(job: &str, samples: usize) -> Result<()> {
     let node = session::node_name();
-    let say = |news: News| wire::send(&node, &news, &mut io::stdout().lock());
+    let say = |news: News| rankle_cluster::wire::send(&mut io::stdout().lock(), &node, &news);
     let (lines, orders) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
         io::stdin().lines().map_while(Result::ok).for_each(|line| drop(lines.send(line)));

@@ -1,10 +1,11 @@
 //! What runs on each node: every check of the plan, each in a process of its own and within its deadline.
 
 use super::child::{self, Child};
-use super::wire::{self, Line, Message, Plan, Receiver};
+use super::wire::{Message, Plan};
 use super::{command, now};
 use anyhow::Result;
 use rankle_checks::Settings;
+use rankle_cluster::wire::{self, Line, Receiver};
 use rankle_model::{signal_name, span};
 use rankle_nodes::{Check, Identity, Name, Status};
 use rankle_watch::{Secrets, own_environment};

@@ -2,7 +2,8 @@
 
 use crate::nodes::child::Child;
 use crate::nodes::routes::{Route, says};
-use crate::nodes::wire::{Line, Message, Receiver};
+use crate::nodes::wire::Message;
+use rankle_cluster::wire::{Line, Receiver};
 use rankle_model::span;
 use rankle_nodes::{Name, Node, Status, hosts};
 use std::collections::HashMap;
