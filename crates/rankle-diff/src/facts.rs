@@ -42,6 +42,10 @@ impl<'a> Facts<'a> {
         Facts { fingerprint, noise: Noise::of(fingerprint), origin, exceptions }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.fingerprint.facts.is_empty()
+    }
+
     fn has(&self, section: Section) -> bool {
         self.fingerprint.section(section).next().is_some()
     }

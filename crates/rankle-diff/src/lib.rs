@@ -12,6 +12,8 @@ mod lists;
 mod noise;
 mod stacks;
 mod suspicion;
+#[cfg(test)]
+mod tests;
 mod usage;
 
 pub use facts::{Change, changes};
@@ -102,7 +104,12 @@ impl<'a> Side<'a> {
 pub fn compare(sides: [Side; 2]) -> Comparison {
     let mut comparison = Comparison::default();
     let failures: [Option<&Finding>; 2] = sides.map(|side| side.report.findings.first());
-    if let Some(facts) = comparison.both("settings", sides.map(Side::facts)) {
+    let mut facts = sides.map(Side::facts);
+    // Against a log that prints settings, one that prints none differs.
+    if facts.iter().any(Option::is_none) || facts.iter().flatten().all(Facts::is_empty) {
+        facts = facts.map(|facts| facts.filter(|facts| !facts.is_empty()));
+    }
+    if let Some(facts) = comparison.both("settings", facts) {
         facts::compare(&facts, failures, &mut comparison);
     }
     if let Some(used) = comparison.both("resources", sides.map(usage::Used::of)) {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 fn is_list(name: &str, value: &str) -> bool {
     let paths = value.split(':').filter(|entry| entry.starts_with('/') && !entry.starts_with("//")).count();
-    value.contains(':') && (paths > 1 || name.ends_with("PATH") || name == "LOADEDMODULES")
+    value.contains(':') && (paths > 1 || name.ends_with("PATH"))
 }
 
 /// `None` unless it is a list, and empty if the two differ only in repeats and noise.

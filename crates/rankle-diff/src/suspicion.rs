@@ -24,7 +24,7 @@ const VARIABLES: [(Topic, &str); 5] = [
     (
         Topic::Gpu,
         "CUDA_ CUBLAS_ CUDNN_ NVIDIA_ HIP_ HSA_ ROCR_ ROCM_ AMD_ GPU_ ZE_ SYCL_ ONEAPI_DEVICE OCL_ PYOPENCL_ POCL_ \
-         PYTORCH_ TORCH_ XLA_ JAX_ TF_ ACC_ CRAY_ACC LIBOMPTARGET_ KOKKOS_",
+         PYTORCH_ TORCH_ XLA_ JAX_ TF_GPU TF_FORCE TF_XLA ACC_ CRAY_ACC LIBOMPTARGET_ KOKKOS_",
     ),
     (
         Topic::Threads,
@@ -54,8 +54,7 @@ const SOFTWARE: [(Topic, &str); 4] = [
 
 /// Variables of a shell, a terminal or the module system.
 const BYSTANDERS: &str = "PS1 PS2 PROMPT_COMMAND TERM COLOR LS_COLORS LESS PAGER EDITOR VISUAL HIST MAIL MANPATH \
-                          INFOPATH XDG_ DBUS_ BASH_FUNC_ _LMFILES_ __LMOD _ModuleTable __MODULES LOADEDMODULES \
-                          LMOD_ USER LOGNAME HOME SHELL PWD COLUMNS LINES";
+                          INFOPATH XDG_ BASH_FUNC_ LMOD_ USER LOGNAME HOME SHELL";
 
 /// Differences are shown by falling weight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,7 +120,7 @@ pub fn suspicion(key: &Key) -> Suspicion {
 fn limits(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::RegistrationExhaustion | Kind::NetworkError => &["memlock"],
-        Kind::HostOutOfMemory => &["as", "address-space", "data", "rss", "memory"],
+        Kind::HostOutOfMemory => &["as", "data", "rss"],
         Kind::InvalidMemoryAccess => &["stack"],
         Kind::ResourceLimit => &["nofile", "nproc", "stack", "memlock", "fsize", "cpu"],
         _ => &[],

@@ -43,9 +43,11 @@ enum Tone {
 /// One line of a log.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sight {
-    pub place: Place,
     /// The file's name.
     pub source: String,
+    pub line: u64,
+    /// Both in words; only the line where the log is one file.
+    pub at: String,
     pub text: String,
 }
 
@@ -133,7 +135,9 @@ impl Digest {
                 Some(Role::Harmless | Role::Ignore) => Tone::Plain,
                 _ => kind.tone,
             };
-            kind.setting.take_if(|name| !self.settings.is_setting(name));
+            // A complaint about a version is more than that version.
+            let complains = |name: &Name| name.0 == Some(Section::System) && kind.tone > Tone::Plain;
+            kind.setting.take_if(|name| !self.settings.is_setting(name) || complains(name));
         }
         (self.fingerprint, self.parameters) = self.settings.settle();
         self.sources = log.sources.iter().map(|source| source.name.clone()).collect();
@@ -154,38 +158,39 @@ impl Digest {
 
     fn sight(&self, (place, text): &(Place, String)) -> Sight {
         let source = self.sources.get(place.source as usize).cloned().unwrap_or_default();
-        Sight { place: *place, source, text: text.clone() }
+        let file = if self.sources.len() > 1 { format!("{source}:") } else { "line ".to_owned() };
+        Sight { at: format!("{file}{}", place.line), line: place.line, source, text: text.clone() }
     }
 
-    /// Those that are no settings, in their order.
-    fn in_order(&self) -> Vec<(&String, &Kind)> {
-        let mut kinds = Vec::from_iter(self.kinds.iter().filter(|(_, kind)| kind.setting.is_none()));
+    /// In their order, those that are not compared as settings. A parameter is one only if both print it.
+    fn beside(&self, other: &Digest) -> Vec<(&String, &Kind)> {
+        let is_setting = |name: &Name| name.0.is_some() || other.parameters.contains_key(&name.1);
+        let lines = self.kinds.iter().filter(|(_, kind)| !kind.setting.as_ref().is_some_and(is_setting));
+        let mut kinds = Vec::from_iter(lines);
         kinds.sort_by_key(|(_, kind)| kind.after);
         kinds
     }
 
-    /// The line of its own that follows the longest stretch without a new one, or else its end.
+    /// The line of its own that ends the longest stretch without one, up to its first error; or its end.
     fn parting(&self, other: &Digest) -> Parting {
-        let own = self.in_order().into_iter().filter(|(name, _)| other.count(name) == Some(0));
-        let (mut from, mut best) = (0, None);
-        for (_, kind) in own {
-            if best.is_none_or(|(stretch, _)| kind.after - from > stretch) {
-                best = Some((kind.after - from, &kind.first));
+        let (mut from, mut best) = (0, (0, None));
+        for (_, kind) in self.beside(other).into_iter().filter(|(name, _)| other.count(name) == Some(0)) {
+            if best.1.is_none() || kind.after - from > best.0 {
+                best = (kind.after - from, Some(&kind.first));
             }
-            from = kind.after + 1;
+            from = if kind.tone >= Tone::Error { self.lines } else { kind.after + 1 };
+            if from == self.lines {
+                break;
+            }
         }
-        // What follows an error is no sign that the two have met again.
-        let has_failed =
-            self.kinds.iter().any(|(name, kind)| kind.tone >= Tone::Error && other.count(name) == Some(0));
-        let first =
-            best.filter(|&(stretch, _)| has_failed || stretch >= self.lines - from).map(|best| best.1);
+        let first = best.1.filter(|_| best.0 >= self.lines - from);
         Parting { line: self.sight(first.unwrap_or(&self.last)), ends: first.is_none() }
     }
 }
 
 fn kinds(logs: [&Digest; 2], at: usize) -> impl Iterator<Item = Difference> {
     let (log, other) = (logs[at], logs[1 - at]);
-    log.in_order().into_iter().filter_map(move |(name, kind)| {
+    log.beside(other).into_iter().filter_map(move |(name, kind)| {
         let rival = other.count(name)?;
         let times = kind.count as f64 / rival as f64;
         // A longer or larger run has more of every routine line.
@@ -212,7 +217,7 @@ fn kinds(logs: [&Digest; 2], at: usize) -> impl Iterator<Item = Difference> {
             values: found.map(|kind| kind.map(|kind| kind.first.1.clone())),
             amounts: found.map(|kind| Some(kind.map_or(0.0, |kind| kind.count as f64))),
             weight: [24, 45, 90, 97][kind.tone as usize] - u8::from(rival > 0),
-            why: format!("{how_often}, at {}:{}", first.source, first.place.line),
+            why: format!("{how_often}, at {}", first.at),
             gist: vec![first.text],
             ..Difference::default()
         })
@@ -220,19 +225,17 @@ fn kinds(logs: [&Digest; 2], at: usize) -> impl Iterator<Item = Difference> {
 }
 
 pub fn compare(logs: [&Digest; 2], comparison: &mut Comparison) {
-    for name in BTreeSet::from_iter(logs.iter().flat_map(|log| log.parameters.keys())) {
-        let values = logs.map(|log| log.parameters.get(name).cloned());
-        if values[0] != values[1] {
-            let (name, section) = (name.clone(), "printed");
-            comparison.differences.push(Difference {
-                section,
-                name,
-                values,
-                weight: 47,
-                ..Difference::default()
-            });
-        }
-    }
+    let printed = logs[0].parameters.iter().filter_map(|(name, a)| {
+        let values = [a, logs[1].parameters.get(name).filter(|&b| b != a)?].map(|value| Some(value.clone()));
+        Some(Difference {
+            section: "printed",
+            name: name.clone(),
+            values,
+            weight: 47,
+            ..Difference::default()
+        })
+    });
+    comparison.differences.extend(printed);
     // What takes several values in one log is not missing from it.
     let varying = BTreeSet::from_iter(logs.iter().flat_map(|log| log.settings.varying()));
     comparison.differences.retain(|known| !known.values.contains(&None) || !varying.contains(&known.name));
@@ -245,6 +248,8 @@ pub fn compare(logs: [&Digest; 2], comparison: &mut Comparison) {
     {
         comparison.parting = Some(parting);
     }
+    let empty = logs.iter().zip(SIDES).filter(|(log, _)| log.lines == 0);
+    comparison.notes.extend(empty.map(|(_, side)| format!("{side} is empty")));
     for (_, side) in logs.iter().zip(SIDES).filter(|(log, _)| !log.dropped.is_empty()) {
         let most = grouped(KINDS as u64);
         comparison.notes.push(format!(

@@ -5,8 +5,9 @@ use rankle_diff::{Difference, SIDES};
 use rankle_model::counted;
 use std::collections::HashMap;
 
-/// The characters of a value that a screen has room for, and of two that share a line with their name.
+/// The characters of a value and of a line that a screen has room for, and of two values that share a line with their name.
 const VALUE: usize = 130;
+const QUOTE: usize = 200;
 const INLINE: usize = 56;
 /// The lines below one difference.
 const DETAILS: usize = 4;
@@ -25,6 +26,15 @@ pub fn cut(text: &str, focus: usize, length: Length) -> String {
     format!("{}{part}{}", dots(from > 0), dots(from + VALUE < count))
 }
 
+/// A log's line. Its start says whose it is, and its end often has the reason.
+pub fn quote(line: &str, length: Length) -> String {
+    let mut text = Vec::from_iter(line.trim().chars());
+    if length == Length::Screen && text.len() > QUOTE {
+        text.splice(QUOTE / 2..text.len() - QUOTE / 2, " … ".chars());
+    }
+    String::from_iter(text)
+}
+
 fn title(difference: &Difference, what: &str) -> String {
     let why = if difference.why.is_empty() { String::new() } else { format!("   ({})", difference.why) };
     format!("  {:<9} {what}{why}", difference.section)
@@ -38,7 +48,7 @@ fn single(difference: &Difference, length: Length) -> Vec<String> {
         Some(value) => value,
     });
     let name = cut(&difference.name, 0, length);
-    let mut below = Vec::from_iter(difference.gist.iter().map(|line| cut(line, 0, length)));
+    let mut below = Vec::from_iter(difference.gist.iter().map(|line| quote(line, length)));
     let head = match difference.section {
         "line" => format!("  {}", difference.why),
         _ if !below.is_empty() => title(difference, &name),

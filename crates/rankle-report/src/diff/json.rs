@@ -51,7 +51,7 @@ fn crowd(crowd: &Crowd) -> Value {
 }
 
 fn parting(Parting { line, ends }: &Parting) -> Value {
-    json!({ "source": line.source, "line": line.place.line, "text": line.text, "ends": ends })
+    json!({ "source": line.source, "line": line.line, "text": line.text, "ends": ends })
 }
 
 /// With `verbose`, the noise is listed and not only counted.

@@ -1,6 +1,6 @@
 //! A diff for a person: how each ended, and then what differs.
 
-use super::items::{cut, items};
+use super::items::{cut, items, quote};
 use super::{Subject, is_same_failure};
 use crate::{Length, printable};
 use rankle_diff::{Comparison, Crowd, Difference, Motion, SIDES, Stacks};
@@ -42,10 +42,17 @@ fn motion(stacks: &Stacks) -> String {
     let counts =
         [count(&[Motion::Moved, Motion::Advanced]), count(&[Motion::Loops]), count(&[Motion::Still])];
     let words = [("has moved", "have moved"), ("loops", "loop"), ("stands still", "stand still")];
-    let parts = counts.iter().zip(words).filter(|(count, _)| **count > 0);
-    let parts = parts.map(|(&count, (one, many))| format!("{count} {}", if count == 1 { one } else { many }));
-    let whole: usize = counts.iter().sum();
-    format!("of {whole} process{}, {}", if whole == 1 { "" } else { "es" }, Vec::from_iter(parts).join(", "))
+    let (whole, moves) = (counts.iter().sum::<usize>(), counts.iter().zip(words).filter(|pair| *pair.0 > 0));
+    let parts =
+        Vec::from_iter(moves.map(|(&count, (one, many))| (count, if count == 1 { one } else { many })));
+    match parts[..] {
+        [(1, verb)] => format!("the process {verb}"),
+        [(_, verb)] => format!("all {whole} processes {verb}"),
+        _ => {
+            let parts = Vec::from_iter(parts.iter().map(|(count, verb)| format!("{count} {verb}")));
+            format!("of {whole} processes, {}", parts.join(", "))
+        }
+    }
 }
 
 fn ending(subject: &Subject, side: &str, length: Length) -> Vec<String> {
@@ -148,7 +155,7 @@ pub fn text(subjects: &[Subject; 2], comparison: &Comparison, length: Length) ->
         lines.extend([String::new(), "where they part:".to_owned()]);
         lines.extend(parting.iter().zip(SIDES).map(|(parting, side)| {
             let (line, verb) = (&parting.line, if parting.ends { "ends" } else { "goes on" });
-            format!("  {side} {verb} at {}:{}: {}", line.source, line.place.line, cut(&line.text, 0, length))
+            format!("  {side} {verb} at {}: {}", line.at, quote(&line.text, length))
         }));
     }
     let mut notes = comparison.notes.clone();
