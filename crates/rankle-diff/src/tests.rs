@@ -151,7 +151,7 @@ fn digest(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Digest {
     for (line, text) in (1..).zip(lines) {
         digest.add(Place { source: 0, line }, text.as_ref(), text.as_ref(), None);
     }
-    digest.finish(&Log::default(), &|_, text| text.to_owned());
+    digest.finish(&Log::default());
     digest
 }
 

@@ -1,9 +1,11 @@
 //! What a run was: its launch line, shape, environment, binaries and system.
 
+mod module;
 mod noise;
 mod portrait;
 
 pub use portrait::{Bundles, Deviation, Fact, Portrait, Trouble, bundled};
+pub use module::module;
 
 use crate::RankSet;
 use serde::{Deserialize, Serialize};

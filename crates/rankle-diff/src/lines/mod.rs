@@ -66,6 +66,8 @@ struct Kind {
     first: (Place, String),
     tone: Tone,
     setting: Option<Name>,
+    /// What to call it, if its own name has a secret.
+    name: Option<String>,
 }
 
 /// What is kept of a log of any length.
@@ -113,7 +115,8 @@ impl Digest {
             false => Tone::Plain,
         };
         if self.kinds.len() < KINDS + if tone == Tone::Error { SPARE } else { 0 } {
-            let kind = Kind { count: 1, after: self.lines - 1, first: self.last.clone(), tone, setting };
+            let kind =
+                Kind { count: 1, after: self.lines - 1, first: self.last.clone(), tone, setting, name: None };
             self.kinds.insert(self.buffer.clone(), kind);
         } else {
             let (word, bit) = slot(&self.buffer);
@@ -141,6 +144,22 @@ impl Digest {
         }
         (self.fingerprint, self.parameters) = self.settings.settle();
         self.sources = log.sources.iter().map(|source| source.name.clone()).collect();
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fingerprint.section(Section::Variable)
+    }
+
+    /// Passes all that may be shown through `hide`, which gets a setting's name with its value.
+    pub fn hide(&mut self, hide: impl Fn(Option<&str>, &str) -> String) {
+        let facts = self.fingerprint.facts.iter_mut().map(|(key, value)| (&key.name, value));
+        facts.chain(&mut self.parameters).for_each(|(name, value)| *value = hide(Some(name), value));
+        for (name, kind) in &mut self.kinds {
+            let hidden = hide(None, &kind.first.1);
+            kind.name = (hidden != kind.first.1).then(|| hide(None, name));
+            kind.first.1 = hidden;
+        }
+        self.last.1 = hide(None, &self.last.1);
     }
 
     pub(crate) fn facts(&self) -> Facts<'_> {
@@ -213,7 +232,7 @@ fn kinds(logs: [&Digest; 2], at: usize) -> impl Iterator<Item = Difference> {
         let found = logs.map(|log| log.kinds.get(name));
         Some(Difference {
             section: "line",
-            name: name.clone(),
+            name: kind.name.as_ref().unwrap_or(name).clone(),
             values: found.map(|kind| kind.map(|kind| kind.first.1.clone())),
             amounts: found.map(|kind| Some(kind.map_or(0.0, |kind| kind.count as f64))),
             weight: [24, 45, 90, 97][kind.tone as usize] - u8::from(rival > 0),

@@ -1,7 +1,7 @@
 //! The variables, modules and versions that a log prints.
 
 use rankle_model::Fingerprint;
-use rankle_model::fingerprint::{Key, Section};
+use rankle_model::fingerprint::{Key, Section, module};
 use regex::Regex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -57,10 +57,11 @@ impl Settings {
         Some(name)
     }
 
-    fn module(&mut self, module: &str) -> Option<Name> {
-        let (name, version) = module.split_once('/').unwrap_or((module, "loaded"));
-        self.values.remove(&(Some(Section::Module), name.to_owned()));
-        self.set(Some(Section::Module), name, version)
+    /// A script may list its modules before and after it swaps one.
+    fn module(&mut self, loaded: &str) -> Option<Name> {
+        let (key, version) = module(loaded);
+        self.values.remove(&(Some(key.section), key.name.clone()));
+        self.set(Some(key.section), &key.name, &version)
     }
 
     /// Returns the name of a setting that the line gives.
@@ -80,6 +81,9 @@ impl Settings {
         }
         if let Some(found) = ASSIGNMENT.is_match(line).then(|| ASSIGNMENT.captures(line)).flatten() {
             let (name, value) = (found.get(1).or(found.get(3))?.as_str(), unquoted(&line[found[0].len()..]));
+            for loaded in value.split(':').filter(|loaded| name == "LOADEDMODULES" && !loaded.is_empty()) {
+                self.module(loaded);
+            }
             let is_capital = name.bytes().take(2).all(|c| c.is_ascii_uppercase() || c == b'_');
             let is_variable = is_capital && name.len() > 1
                 || found.get(2).is_some_and(|sign| sign.len() == 1) && !is_measured(value);

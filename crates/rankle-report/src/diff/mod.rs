@@ -17,7 +17,7 @@ pub struct Subject<'a> {
     /// `record`, `snapshot`, `log` or `other`.
     pub kind: &'static str,
     /// `None` where it shows no failure, and cannot show that there was none.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<&'a Outcome>,
     pub finding: Option<&'a Finding>,
     pub lasted: Option<Seconds>,
     pub hosts: &'a [String],

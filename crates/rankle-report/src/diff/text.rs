@@ -14,7 +14,7 @@ const ROOM: usize = 27;
 type Block = (String, Vec<(Vec<String>, usize)>);
 
 fn verdict(subjects: &[Subject; 2], comparison: &Comparison) -> String {
-    let outcomes = subjects.each_ref().map(|subject| subject.outcome.as_ref());
+    let outcomes = subjects.each_ref().map(|subject| subject.outcome);
     let failed = outcomes.map(|outcome| matches!(outcome, Some(Outcome::Failed(_))));
     let at = usize::from(failed[1]);
     let ending = match is_same_failure(subjects) {

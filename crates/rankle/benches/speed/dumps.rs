@@ -1,7 +1,7 @@
 //! The time that `rankle explain` needs for a gdb dump of every process of a large job.
 
 #[path = "../../tests/cli/dumps/legion.rs"]
-mod legion;
+pub mod legion;
 
 use crate::figures::{Bar, judge, median, show, time};
 use crate::support::Lab;

@@ -12,7 +12,7 @@ use crate::support::{Lab, have, on_path};
 const END: &str = "srun: error: n07: task 200: Segmentation fault\n";
 
 /// A line of a healthy job, with the words and prefixes that such jobs use.
-fn ordinary(rng: &mut fastrand::Rng, step: u64) -> String {
+pub fn ordinary(rng: &mut fastrand::Rng, step: u64) -> String {
     let (x, rank) = (rng.f64(), rng.u32(..4096));
     match rng.u8(..8) {
         0 => format!("{rank:>4}: step {step} t={x:.6} dt={:.3e} L2 error {:.4e}", x / 9.0, x / 7e3),

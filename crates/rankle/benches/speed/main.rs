@@ -4,6 +4,7 @@
 mod agent;
 mod attach;
 mod cores;
+mod diff;
 mod dumps;
 mod faults;
 mod figures;
@@ -33,6 +34,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("logs", logs::against_ripgrep),
     ("cores", cores::thousands),
     ("dumps", dumps::thousands),
+    ("diff", diff::large_inputs),
     ("heap", heap::cost_and_chance),
     ("ledger", ledger::cost),
     ("live", live::cost),

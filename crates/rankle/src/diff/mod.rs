@@ -1,6 +1,7 @@
 //! `rankle diff`: reads both paths as `explain` does, and prints what differs.
 
 use crate::explain::{Loaded, Request, load};
+use crate::runs::records::locate;
 use crate::{FAILED, print};
 use anyhow::{Context, Result, ensure};
 use rankle_diagnose::positions::{self, Position};
@@ -11,6 +12,8 @@ use rankle_model::{Report, Run};
 use rankle_record::Opened;
 use rankle_report::Length;
 use rankle_report::diff::Subject;
+use rankle_runs::Outcome;
+use rankle_watch::Secrets;
 use std::path::{Path, PathBuf};
 
 /// Show what differs between two runs, machines, logs or stack snapshots
@@ -23,7 +26,7 @@ Examples:
 
 To compare two machines, make a record on each with `rankle run --out DIR -- COMMAND`.")]
 pub struct Diff {
-    /// A record, a log, stack dumps, a folder of them, or - for standard input
+    /// A record or its name in `rankle runs`, a log, stack dumps, a folder of them, or - for standard input
     #[arg(value_name = "A")]
     a: PathBuf,
     /// The same, to compare it with
@@ -43,6 +46,7 @@ struct Input {
     record: Option<Opened>,
     cores: Option<Run>,
     report: Report,
+    outcome: Outcome,
     digest: Option<Digest>,
     positions: Vec<Position>,
 }
@@ -84,11 +88,19 @@ impl Input {
             (None, Some(dumps)) => positions::of_dumps(dumps),
             (None, None) => Vec::new(),
         };
+        let outcome = match (record.as_ref().map(|record| &record.run).or(cores.as_ref()), &log) {
+            (None, Some(log)) => rankle_runs::log_outcome(log, &report),
+            (run, _) => rankle_runs::outcome(run.unwrap_or(&Run::default()), &report),
+        };
         let digest = log.filter(|log| !is_snapshot(log)).map(|log| {
             digest.finish(&log);
+            let secrets = Secrets::new(digest.variables().map(|(name, value)| (name.into(), value.into())));
+            digest.hide(|name, text| {
+                name.map_or_else(|| secrets.text(text), |name| secrets.variable(name, text))
+            });
             digest
         });
-        Ok(Input { name, record, cores, report, digest, positions })
+        Ok(Input { name, record, cores, report, outcome, digest, positions })
     }
 
     fn run(&self) -> Option<&Run> {
@@ -106,8 +118,6 @@ impl Input {
 
     fn subject(&self) -> Subject<'_> {
         let watched = self.record.as_ref().map(|record| &record.run).filter(|run| !run.attached);
-        let finding = self.report.findings.first();
-        let outcome = rankle_runs::outcome(self.run().unwrap_or(&Run::default()), &self.report);
         Subject {
             name: self.name.clone(),
             kind: match (watched, &self.digest) {
@@ -116,9 +126,10 @@ impl Input {
                 (None, None) if !self.positions.is_empty() => "snapshot",
                 (None, None) => "other",
             },
-            outcome: (watched.is_some() || finding.is_some()).then_some(outcome),
-            finding,
-            lasted: watched.and_then(|run| Some(run.finished? - run.began?)),
+            outcome: Some(&self.outcome)
+                .filter(|&outcome| watched.is_some() || *outcome != Outcome::Unfinished),
+            finding: rankle_runs::failure(&self.report).or(self.report.findings.first()),
+            lasted: watched.and_then(|run| rankle_runs::time_to_failure(run, &self.outcome)),
             hosts: self.run().map_or(&[], |run| &run.hosts),
         }
     }
@@ -129,7 +140,7 @@ pub fn diff(Diff { a, b, json, verbose }: Diff) -> Result<()> {
         a != Path::new("-") || b != a,
         "standard input can be only one of the two; put the other in a file"
     );
-    let inputs = [Input::read(&a)?, Input::read(&b)?];
+    let inputs = [Input::read(&locate(&a))?, Input::read(&locate(&b))?];
     let mut comparison = rankle_diff::compare(inputs.each_ref().map(Input::side));
     let file = |input: &Input| input.record.as_ref()?.file.canonicalize().ok();
     if file(&inputs[0]).is_some_and(|one| Some(one) == file(&inputs[1])) {

@@ -1,6 +1,6 @@
 //! `explain` on the stacks that gdb, eu-stack and py-spy take of the examples, and on written dumps.
 
-mod legion;
+pub mod legion;
 
 use std::fs;
 
@@ -8,13 +8,13 @@ use crate::expect::{Report, assert_mentions};
 use crate::python::mpi4py_on_openmpi;
 use crate::support::{Job, Lab, Mpi, Process, have, installed, on_path, source};
 
-const GDB: &str = "gdb -nx -batch -iex 'set debuginfod enabled off'";
+pub const GDB: &str = "gdb -nx -batch -iex 'set debuginfod enabled off'";
 const ALL_THREADS: &str = "-ex 'thread apply all bt' -p";
 
 on_mpis!([any]: every_tool_finds_the_looping_rank);
 on_mpis!([openmpi]: crash_in_a_handler_is_no_hang);
 
-fn have_tools() -> bool {
+pub fn have_tools() -> bool {
     have(on_path("gdb") && on_path("eu-stack"), "gdb and eu-stack")
 }
 
@@ -23,7 +23,7 @@ fn take(lab: &Lab, tool: &str, process: Process) -> String {
 }
 
 /// Writes a file for each rank, named after it.
-fn take_all(lab: &Lab, folder: &str, tool: &str, ranks: &[Process]) {
+pub fn take_all(lab: &Lab, folder: &str, tool: &str, ranks: &[Process]) {
     fs::create_dir_all(lab.path(folder)).unwrap();
     for (rank, &process) in ranks.iter().enumerate() {
         fs::write(lab.path(&format!("{folder}/rank{rank}.txt")), take(lab, tool, process)).unwrap();
