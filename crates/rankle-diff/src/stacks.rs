@@ -17,7 +17,7 @@ pub enum Motion {
     Moved,
     /// It is in the same place, but not in the same call.
     Advanced,
-    /// It runs or polls in the same function.
+    /// It runs, polls or retries a send in the same function.
     Loops,
     Still,
     /// The same place in another run.
@@ -63,8 +63,10 @@ pub struct Stacks {
     pub crowds: Vec<Crowd>,
 }
 
+type Key = Vec<(String, Option<u32>)>;
+
 /// What a place is compared by. A tool may know no lines, and a running thread's last line is chance.
-fn key(stance: &Stance, has_lines: bool) -> Vec<(String, Option<u32>)> {
+fn key(stance: &Stance, has_lines: bool) -> Key {
     let sure = stance.frames.len() - usize::from(stance.runs).min(stance.frames.len());
     let line = |at: usize, frame: &Frame| frame.line.filter(|_| has_lines && at < sure);
     stance.frames.iter().enumerate().map(|(at, frame)| (frame.name(), line(at, frame))).collect()
@@ -106,15 +108,15 @@ fn who(members: &[&Speaker]) -> (String, RankSet) {
 /// Numbers the places of both snapshots alike.
 struct Places {
     has_lines: bool,
-    numbers: FxHashMap<Vec<(String, Option<u32>)>, usize>,
-    of_shape: FxHashMap<(usize, usize, bool), usize>,
+    numbers: FxHashMap<(Key, bool), usize>,
+    of_shape: FxHashMap<(usize, usize, [bool; 2]), usize>,
 }
 
 impl Places {
     fn of(&mut self, side: usize, stance: &Stance) -> usize {
-        *self.of_shape.entry((side, stance.shape, stance.runs)).or_insert_with(|| {
+        *self.of_shape.entry((side, stance.shape, [stance.runs, stance.sends])).or_insert_with(|| {
             let next = self.numbers.len();
-            *self.numbers.entry(key(stance, self.has_lines)).or_insert(next)
+            *self.numbers.entry((key(stance, self.has_lines), stance.sends)).or_insert(next)
         })
     }
 }
@@ -184,7 +186,7 @@ pub fn compare(sides: [&[Position]; 2], comparison: &mut Comparison) {
             ([Some(a), Some(b)], Some((_, lead))) => {
                 let mut changed = odometers(a, b).filter(|(_, a, b)| a != b).map(|reading| reading.0);
                 // The variables of a loop that never ends change too.
-                match (changed.next(), lead.runs || lead.polls) {
+                match (changed.next(), lead.runs || lead.polls || lead.sends) {
                     (Some(0), _) | (Some(_), false) => Motion::Advanced,
                     (_, true) => Motion::Loops,
                     (None, false) => Motion::Still,

@@ -2,6 +2,7 @@
 
 use super::{Shapes, activity};
 use crate::Detail;
+use crate::frames::Meaning;
 use crate::job::{Job, RankView};
 use crate::layers::{Layer, is_poll, layer};
 use crate::thread::{Doing, ThreadView};
@@ -22,6 +23,8 @@ pub struct Stance {
     /// It runs the program's code, so its innermost line is chance.
     pub runs: bool,
     pub polls: bool,
+    /// It retries a send, which a runtime's thread shows in no frame.
+    pub sends: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +56,7 @@ fn stances(view: &RankView, shapes: &mut Shapes) -> Vec<Stance> {
         // Python frames alone do not show whether the line waits in a call, and so have no activity.
         let runs = thread.doing == Doing::Running && !activity.is_empty();
         let polls = matches!(&thread.doing, Doing::Mpi(routine) if is_poll(routine));
-        Stance { shape, frames, activity, runs, polls }
+        Stance { shape, frames, activity, runs, polls, sends: thread.is(Meaning::Sends) }
     };
     telling(view).filter(|(_, thread)| !thread.stack.is_empty()).map(stance).collect()
 }
@@ -93,7 +96,8 @@ pub fn of_dumps(dumps: &Dumps) -> Vec<Position> {
     let position = |view: &RankView| {
         let dumped = &dumps.processes[view.rank() as usize];
         let take = dumped.takes.iter().rfind(|take| !take.threads.is_empty());
-        let shots = Vec::from_iter(telling(view).filter_map(|(at, _)| take?.threads.get(at)));
+        let mut shots = Vec::from_iter(telling(view).filter_map(|(at, _)| take?.threads.get(at)));
+        shots.sort_by_key(|shot| shot.tid);
         Position {
             who: dumped.speaker.clone(),
             threads: stances(view, &mut shapes),

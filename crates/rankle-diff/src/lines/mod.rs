@@ -133,8 +133,8 @@ impl Digest {
         for kind in self.kinds.values_mut() {
             kind.tone = match roles.get(&kind.first.0) {
                 Some(Role::Fatal | Role::Abort | Role::Ruling) => Tone::Fatal,
-                Some(Role::Error) => Tone::Error,
-                Some(Role::Warning | Role::Victim | Role::Report | Role::Teardown) => Tone::Warning,
+                Some(Role::Error | Role::Report) => Tone::Error,
+                Some(Role::Warning | Role::Victim | Role::Teardown) => Tone::Warning,
                 Some(Role::Harmless | Role::Ignore) => Tone::Plain,
                 _ => kind.tone,
             };
