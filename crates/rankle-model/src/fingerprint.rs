@@ -4,8 +4,8 @@ mod module;
 mod noise;
 mod portrait;
 
-pub use portrait::{Bundles, Deviation, Fact, Portrait, Trouble, bundled};
 pub use module::module;
+pub use portrait::{Bundles, Deviation, Fact, Portrait, Trouble, bundled};
 
 use crate::RankSet;
 use serde::{Deserialize, Serialize};

@@ -43,6 +43,7 @@ fn title(difference: &Difference, what: &str) -> String {
 fn single(difference: &Difference, length: Length) -> Vec<String> {
     let [a, b] = difference.values.each_ref().map(|value| match value.as_deref() {
         None if difference.section == "changed" => "(unchanged)",
+        None if difference.section == "site" => "(little or none)",
         None => "(none)",
         Some("") => "(empty)",
         Some(value) => value,
