@@ -94,15 +94,19 @@ impl Launch<'_> {
     }
 
     /// Whether they are the ranks on or off the first node, where `mpirun` passes on its whole environment,
-    /// or some on every node, such as each node's leader.
+    /// or some on every node, such as each node's leader, or those of nodes with fewer or more ranks.
     fn is_by_place(&self, ranks: &RankSet) -> bool {
         let hosts = &self.portrait.hosts;
         let Some((_, first)) = hosts.iter().find(|host| hosts.len() > 1 && host.1.contains(0)) else {
             return false;
         };
+        let (theirs, others): (Vec<_>, Vec<_>) =
+            hosts.iter().map(|host| &host.1).partition(|all| all.iter().any(|rank| ranks.contains(rank)));
+        let usual = BTreeSet::from_iter(others.iter().map(|all| all.len()));
         first == ranks
             || ranks.len() + first.len() == self.ranks && !first.iter().any(|rank| ranks.contains(rank))
-            || hosts.iter().all(|host| host.1.iter().any(|rank| ranks.contains(rank)))
+            || others.is_empty()
+            || self.are_nodes(ranks) && theirs.iter().all(|all| !usual.contains(&all.len()))
     }
 
     fn are_nodes(&self, ranks: &RankSet) -> bool {

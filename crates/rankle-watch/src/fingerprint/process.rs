@@ -83,13 +83,12 @@ fn variables_at(pid: u32, environ: u64) -> Option<Vec<u8>> {
 
 /// The soft limits in the text of `/proc/PID/limits`, by the names that `prlimit` has for them.
 pub fn limits(text: &str) -> impl Iterator<Item = Fact> {
-    const NAMES: [(&str, &str); 10] = [
+    const NAMES: [(&str, &str); 9] = [
         ("cpu time", "cpu"),
         ("file size", "fsize"),
         ("data size", "data"),
         ("stack size", "stack"),
         ("core file size", "core"),
-        ("resident set", "rss"),
         ("processes", "nproc"),
         ("open files", "nofile"),
         ("locked memory", "memlock"),
@@ -109,7 +108,7 @@ mod tests {
     fn this_process_has_its_variables_limits_and_c_library() {
         let reading = Reading::take(std::process::id(), &mut Binaries::default(), false).unwrap();
         assert_eq!(reading.now.as_ref(), Some(&reading.start));
-        assert_eq!(limits(&reading.limits).count(), 10);
+        assert_eq!(limits(&reading.limits).count(), 9);
         assert_eq!(reading.binaries[0].path, std::env::current_exe().unwrap().to_str().unwrap());
         assert!(reading.binaries.iter().any(|binary| binary.name == "libc.so" && binary.build.is_some()));
     }

@@ -14,11 +14,12 @@ const LARGEST: u64 = 32 << 20;
 /// A string that is only a release. The linker may have put it right after some other data.
 const BARE: &str = r"(?-u)[^0-9a-z./_ :=-]([1-9]\d?\.\d+\.\d+(?:(?:rc|a|b|amzn)[\d.]+)?)\x00";
 
-/// Words that only one maker's library has, its name, and where its release is. Most are built on the last.
-const MAKERS: [(&str, &str, &str); 5] = [
+/// Words that only one maker's library has, its name, and where its release may be. Most are built on the last.
+const MAKERS: [(&str, &str, &str); 6] = [
     ("Intel(R) MPI Library", "Intel MPI", r"(?-u)Intel\(R\) MPI Library (\d{4}[\d.]*) "),
     ("CRAY MPICH", "Cray MPICH", r"(?-u)CRAY MPICH version (\d[\d.]*)"),
     ("MVAPICH", "MVAPICH", BARE),
+    ("Open MPI v%d", "Open MPI", r"(?-u)mpi_init:startup:internal-failure\x00+(\d+\.\d+\.\w+)\x00"),
     ("Open MPI v%d", "Open MPI", BARE),
     ("MPICH Version", "MPICH", BARE),
 ];
@@ -62,8 +63,9 @@ fn release(subject: &str, text: &[u8]) -> Option<String> {
         "glibc" => only(r"(?-u)release version (\d+\.\d+)"),
         "mpi" => {
             let has = |words: &str| memchr::memmem::find(text, words.as_bytes()).is_some();
-            let (_, maker, pattern) = MAKERS.into_iter().find(|maker| has(maker.0))?;
-            Some(only(pattern).map_or(maker.to_owned(), |release| format!("{maker} {release}")))
+            let (_, maker, _) = MAKERS.into_iter().find(|maker| has(maker.0))?;
+            let release = MAKERS.iter().filter(|row| row.1 == maker).find_map(|row| only(row.2));
+            Some(release.map_or(maker.to_owned(), |release| format!("{maker} {release}")))
         }
         _ => only(BARE),
     }

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 /// Words that are too rare or too short to hide the rest of a line of output for.
 const MORE_NAMES: &str =
-    r"(?i:sshpass|webhook|precondition_transports|(?:^|[^a-z])(?:jwt|pat|sig|signature|creds|passcode))";
+    r"(?i:sshpass|webhook|precondition_transports|(?:^|[^a-z])(?:jwt|creds|passcode|(?:pat|sig|signature)$))";
 
 /// Each has one group, which is a secret by its look or its place.
 const LOOKS: [&str; 10] = [
@@ -40,7 +40,9 @@ pub fn is_secret(name: &str, value: &str) -> bool {
             || SWITCHES.iter().any(|word| word.eq_ignore_ascii_case(value))
     };
     let is_place = || {
-        let ends = ["file", "path", "dir", "sock"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+        let ends = ["file", "path", "dir", "root", "home", "sock"]
+            .iter()
+            .any(|end| name.to_ascii_lowercase().ends_with(end));
         name == "PWD" || ends && value.starts_with(['/', '.', '~'])
     };
     NAME.is_match(name.as_bytes()) && !is_switch() && !is_place()
@@ -201,6 +203,7 @@ mod tests {
             ("TOKENIZERS_PARALLELISM", "false"),
             ("FI_CXI_ENABLE_PROV_KEY", "1"),
             ("HF_TOKEN_PATH", "/home/ann/.token"),
+            ("PAT_RT_PERFCTR", "default_samp"),
             ("PWD", "/home/ann"),
             ("BUILD", "/work/RelWithDebInfoCuda12Sm80/bin"),
             ("INDEX", "https://host:8080/simple?page=2"),

@@ -127,6 +127,7 @@ fn two_runs_of_one_job_are_alike(lab: &Lab, mpi: &Mpi) {
     assert_eq!([&seen["shape"]["ranks"], &seen["shape"]["ranks-per-node"]], ["3", "3"]);
     assert_eq!(seen["exceptions"], json!([]));
     let (_, release) = seen["system"]["mpi"].as_str().unwrap().rsplit_once(' ').unwrap();
+    assert!(release.contains('.'), "{}", seen["system"]);
     assert_mentions(&lab.run(&format!("'{}' --version", mpi.mpirun)).stdout, &[release]);
 
     fs::rename(lab.path("record"), lab.path("first")).unwrap();

@@ -105,6 +105,18 @@ fn packed_entries_in_format_version_1_still_open() {
 }
 
 #[test]
+fn fingerprint_in_format_version_1_still_opens() {
+    let (lab, sample) = (Lab::idle(), repository("crates/rankle/tests/records/version-1-fingerprint.rankle"));
+    let run = lab.run(&format!("rankle explain --json '{}'", sample.display()));
+    assert_eq!(run.stderr, "");
+    let report = Report::parse(run).0;
+    let fingerprint = &report["fingerprint"];
+    assert_eq!([&fingerprint["tag"]["mesh"], &fingerprint["system"]["mpi"]], ["fine", "MPICH 4.0.2"]);
+    assert_eq!(fingerprint["changed"]["FI_MR_CACHE_MONITOR"], "memhooks");
+    assert_eq!(report["warnings"][0]["summary"], "rank 2 differs from the rest in the stack limit");
+}
+
+#[test]
 fn secrets_reach_neither_the_report_nor_the_record() {
     let lab = Lab::new();
     fs::write(lab.path("job.sh"), "echo \"signed in as $API_TOKEN\"\nexec sleep 600\n").unwrap();
