@@ -15,14 +15,19 @@ const SIZES: [u64; 8] = [16, 32, 64, 128, 256, 512, 1024, 2048];
 /// Each with whether it has a bar.
 const RATES: [(f64, bool); 5] = [(1.0, true), (0.85, false), (0.6, true), (0.3, true), (0.1, false)];
 
+/// Figures without a bar come from fewer hunts, since those at low rates take hundreds of trials.
+fn sample(barred: bool) -> u64 {
+    if barred { hunts() } else { hunts().div_ceil(4) }
+}
+
 /// The percentage of seeded hunts that were right, and their mean cost.
-fn simulate(mut one: impl FnMut(&mut Rng) -> (bool, f64)) -> (f64, f64) {
+fn simulate(hunts: u64, mut one: impl FnMut(&mut Rng) -> (bool, f64)) -> (f64, f64) {
     let (mut right, mut cost) = (0.0, 0.0);
-    for seed in 0..hunts() {
+    for seed in 0..hunts {
         let result = one(&mut Rng::with_seed(seed));
         (right, cost) = (right + f64::from(result.0), cost + result.1);
     }
-    (100.0 * right / hunts() as f64, cost / hunts() as f64)
+    (100.0 * right / hunts as f64, cost / hunts as f64)
 }
 
 fn figure(what: &str, value: f64, unit: &str, bar: Option<Bar>) {
@@ -34,7 +39,7 @@ fn figure(what: &str, value: f64, unit: &str, bar: Option<Bar>) {
 
 /// A case without a bar or a baseline.
 fn case(what: &str, one: impl FnMut(&mut Rng) -> (bool, f64)) {
-    let (right, trials) = simulate(one);
+    let (right, trials) = simulate(sample(false), one);
     show(what, right, &format!("%   right, in {trials:.1} trials"));
 }
 
@@ -65,7 +70,7 @@ fn against_bisection(
     bar: Option<Bar>,
 ) {
     let baseline = |repeats, hasty| {
-        simulate(|random| {
+        simulate(hunts(), |random| {
             let world = draw(random);
             let (found, trials) = bisect(&world, count, repeats, hasty, random);
             (found == world.segments[0].at, cost(&world, &trials))
@@ -75,7 +80,7 @@ fn against_bisection(
     for (hasty, how, bar) in [(false, "", bar), (true, ", or until one fails", None)] {
         let (right, cost) = baseline(repeats, hasty);
         show(
-            &format!("  bisection, each step run {repeats} times{how}"),
+            &format!("  bisection, repeats fixed at {repeats}{how}"),
             cost,
             &format!("    {right:.1}% right"),
         );
@@ -91,7 +96,7 @@ pub fn versions() {
     for (rate, barred) in RATES {
         let draw = |random: &mut Rng| World::of([segment(random.usize(..VERSIONS), rate, 0)]);
         let mut unseen = 0;
-        let (right, trials) = simulate(|random| {
+        let (right, trials) = simulate(sample(barred), |random| {
             let world = draw(random);
             let run = world.hunt(Ordered::versions(VERSIONS, CONFIDENCE), 1, random);
             unseen += usize::from(run.answer.first_failing.is_none());
@@ -99,11 +104,11 @@ pub fn versions() {
         });
         let what = format!("{VERSIONS} versions, failing {:.0}% of runs: right", rate * 100.0);
         figure(&what, right, "%", barred.then_some(Bar::AtLeast(93.0)));
-        show("  taken to never fail", 100.0 * unseen as f64 / hunts() as f64, "%");
+        show("  taken to never fail", 100.0 * unseen as f64 / sample(barred) as f64, "%");
         show("  trials", trials, "");
         let bar = (barred && rate < 1.0).then_some(Bar::AtMost(0.8));
         against_bisection((right, trials), VERSIONS, draw, |_, trials| trials.len() as f64, bar);
-        let (right, theirs) = simulate(|random| {
+        let (right, theirs) = simulate(sample(barred), |random| {
             let world = draw(random);
             let fails = |at| world.trial(at, random) != Outcome::Passed;
             let (found, trials) = Bayesect::hunt(VERSIONS, CONFIDENCE, MOST_TRIALS, fails);
@@ -174,7 +179,7 @@ pub fn sizes() {
             World::of(Vec::from_iter(rates.iter().zip(onset..).map(|(&rate, at)| segment(at, rate, 0))))
         };
         let (mut trials, mut contradicted) = (0, 0);
-        let result = simulate(|random| {
+        let result = simulate(sample(barred), |random| {
             let world = draw(random);
             let run = hunt(&world, random);
             trials += run.trials.len();
@@ -184,8 +189,8 @@ pub fn sizes() {
         let percents = Vec::from_iter(rates.iter().map(|rate| format!("{:.0}%", rate * 100.0)));
         let what = format!("8 doublings, failing {} of runs: right", percents.join(" then "));
         figure(&what, result.0, "%", barred.then_some(Bar::AtLeast(93.0)));
-        show("  with a contradiction that is none", 100.0 * contradicted as f64 / hunts() as f64, "%");
-        show("  trials", trials as f64 / hunts() as f64, "");
+        show("  with a contradiction that is none", 100.0 * contradicted as f64 / sample(barred) as f64, "%");
+        show("  trials", trials as f64 / sample(barred) as f64, "");
         show("  cost, in runs of the smallest failing size", result.1, "");
         against_bisection(result, SIZES.len(), draw, cost, None);
     }
