@@ -5,8 +5,6 @@ use super::places::{Places, Seen};
 use super::segments::{Posterior, greatest};
 use crate::Outcome;
 
-/// How many sets of outcomes are imagined for the trials that still run.
-const FUTURES: usize = 8;
 /// A trial is not worth running if its bits are less than this share of the doubt that is allowed.
 const USELESS: f64 = 0.02;
 /// Seconds that any trial takes beyond its own.
@@ -24,7 +22,7 @@ pub fn best(hunt: &Ordered, posterior: &Posterior, running: &[usize]) -> Option<
     }
     if !running.is_empty() {
         bits.fill(0.0);
-        for future in 0..FUTURES {
+        for future in 0..futures(posterior) {
             let then = Posterior::new(&hunt.prior, &imagine(hunt, posterior, running, future));
             bits.iter_mut().zip(&open).for_each(|(bits, open)| *bits += then.forecast(open.at).information());
         }
@@ -42,12 +40,18 @@ pub fn best(hunt: &Ordered, posterior: &Posterior, running: &[usize]) -> Option<
     Some(open[greatest(0..open.len(), worth)].at)
 }
 
+/// How many sets of outcomes are imagined for the trials that still run. Each takes a posterior of its
+/// own, so there are fewer once hundreds of places have been tried.
+fn futures(posterior: &Posterior) -> usize {
+    (1200 / posterior.nodes.len()).clamp(2, 8)
+}
+
 /// The places after one draw of the running trials' outcomes.
 fn imagine(hunt: &Ordered, posterior: &Posterior, running: &[usize], future: usize) -> Places {
     let mut places = hunt.places.clone();
-    let mut random = fastrand::Rng::with_seed((future + FUTURES * places.total(..).ran()) as u64);
+    let mut random = fastrand::Rng::with_seed((future + futures(posterior) * places.total(..).ran()) as u64);
     // One level for all, since places fail together with those after them.
-    let level = (future as f64 + 0.5) / FUTURES as f64;
+    let level = (future as f64 + 0.5) / futures(posterior) as f64;
     let mut running = running.to_vec();
     running.sort_unstable();
     for at in running {

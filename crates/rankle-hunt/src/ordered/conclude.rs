@@ -84,7 +84,7 @@ impl Conclusion {
         let step = match open.last() {
             Some(_) if done => Step::Stop,
             // Lower places keep a share of the trials, for a failure that was fixed since.
-            Some(_) if passed >= 3 && hunt.places.total(..).passed % 4 != 0 => Step::Check(top),
+            Some(_) if passed >= 3 && !hunt.places.total(..).passed.is_multiple_of(4) => Step::Check(top),
             Some(_) => Step::Search,
             None => Step::Stop,
         };

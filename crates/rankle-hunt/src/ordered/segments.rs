@@ -40,7 +40,8 @@ impl Posterior {
             let (mut ending, mut covering) = (Vec::new(), vec![Forecast::default(); last + 1]);
             for kind in 0..kinds {
                 terms.clear();
-                terms.extend((0..=last).map(|node| until[node][kind] + model.segment(node, last, kind)));
+                let starts = until.iter().enumerate();
+                terms.extend(starts.map(|(node, until)| until[kind] + model.segment(node, last, kind)));
                 ending.push(ln_sum(&terms));
                 for (node, term) in terms.iter().enumerate() {
                     let weight = term + rest.after[last][kind] - total;
