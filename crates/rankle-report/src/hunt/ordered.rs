@@ -65,13 +65,14 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
             account.label(odd.passes_at)
         ));
     }
-    let unsure = answer.boundaries.iter().filter(|boundary| boundary.within.start() != boundary.within.end());
+    let mut unsure =
+        answer.boundaries.iter().filter(|boundary| boundary.within.start() != boundary.within.end());
     let is_hidden = |boundary: &Boundary| {
         let near = boundary.within.start().saturating_sub(1)..=*boundary.within.end();
         answer.tried.iter().any(|tried| tried.passed + tried.failed == 0 && near.contains(&tried.at))
     };
     parts.next_steps.push(match account.commits.get(&at) {
-        _ if unsure.clone().any(is_hidden) => {
+        _ if unsure.any(is_hidden) => {
             format!("make the {noun}s that were set aside run, and hunt again with --fresh")
         }
         _ if at == 0 => format!("hunt again from {} {noun}", if is_size { "a smaller" } else { "an older" }),
@@ -85,5 +86,10 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
             account.label(at - 1)
         ),
     });
+    let size = |at: usize| account.labels[at].parse::<u64>().ok().filter(|_| is_size);
+    if let Some((below, failing)) = at.checked_sub(1).and_then(size).zip(size(at)).filter(|(a, b)| b - a > 1)
+    {
+        parts.next_steps.push(format!("no size between {below} and {failing} was tried; --sizes takes any"));
+    }
     parts
 }

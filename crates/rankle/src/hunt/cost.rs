@@ -94,13 +94,11 @@ pub fn allowance(plan: &Plan, history: &History, point: &Point) -> Result<Option
     let weight = |nodes: u32| if by_nodes { nodes as f64 } else { 1.0 };
     let weight_of = |point: &Point| weight(nodes(plan, history, point).unwrap_or(1).max(1));
     let spent: f64 = history.ended().map(|(.., ending)| ending.seconds * weight(ending.nodes)).sum();
-    let Some(expected) = seconds(history, point) else {
-        let share = (budget - spent) / weight_of(point) / history.limits.parallel() as f64;
-        return if share > 0.0 { Ok(Some(share)) } else { Err(()) };
-    };
-    let promised = |point: &Point| seconds(history, point).unwrap_or(0.0) * weight_of(point);
+    let expected = seconds(history, point);
+    // Until a trial has shown what it takes, it may need all, and several at once might all be cut short.
+    let promised = |point: &Point| seconds(history, point).unwrap_or(budget) * weight_of(point);
     let left = (budget - spent - history.running().iter().map(promised).sum::<f64>()) / weight_of(point);
-    if left >= expected { Ok(Some(left)) } else { Err(()) }
+    if left > expected.unwrap_or(0.0) { Ok(Some(left)) } else { Err(()) }
 }
 
 /// The stall threshold and the timeout: the user's, or else what the trials that have passed suggest.

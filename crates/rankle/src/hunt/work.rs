@@ -80,9 +80,10 @@ pub fn work(order: &Order) -> Result<()> {
         }
     };
     ending.seconds = began.elapsed().as_secs_f64();
-    if let Verdict::SetAside(why) | Verdict::Lost(why) = &mut ending.verdict {
+    if let Verdict::Failed(why) | Verdict::SetAside(why) | Verdict::Lost(why) = &mut ending.verdict {
         let set = order.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
-        *why = Secrets::new(own_environment().chain(set)).text(why);
+        let words = if let Task::Trial(trial) = &order.task { &trial.command[..] } else { &[] };
+        *why = Secrets::new(own_environment().chain(set)).with_those_in(words).text(why);
     }
     let written = std::fs::write(order.folder.result(), serde_json::to_vec(&ending)?);
     written.with_context(|| format!("cannot write {}", order.folder.result().display()))

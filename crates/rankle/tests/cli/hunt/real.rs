@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{assert_has, hunt, lines, parse, script, versions};
 use crate::support::{Cluster, Lab, Mpi, source};
 
-on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes);
+on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes, crawl_that_run_spares_is_ended);
 on_mpis!([openmpi]: size_that_crashes_on_slurm);
 
 const HALO: &str = "flaky/halo.c";
@@ -31,6 +31,14 @@ fn commit_that_crashes(lab: &Lab, mpi: &Mpi) {
         format!("--json --git {}..HEAD --build '{build}' -- {} ./halo 0", commits[0], mpi.launcher(2));
     let answer = parse(lab.start(&format!("env -C repo rankle hunt versions {options}")).allow(150).wait());
     assert_has(&answer, json!({"first_failing": commits[3], "signatures": [ASSERTION]}));
+}
+
+fn crawl_that_run_spares_is_ended(lab: &Lab, mpi: &Mpi) {
+    let job = mpi.job(lab, 3, "hangs/slowdown.c", "{}");
+    let answer =
+        hunt(lab, &format!("versions --values 600 --stall-after 1s --grace 1s --max-trials 1 -- {job}"));
+    assert!(answer["signatures"][0].as_str().is_some_and(|text| text.starts_with("slowdown")), "{answer:#}");
+    assert_eq!(lab.processes(), []);
 }
 
 /// The hunt is killed while its first jobs are held in the queue, and one of those is cancelled.
