@@ -5,7 +5,7 @@ use rankle_model::Seconds;
 use rankle_model::fingerprint::{Key, Section};
 use rankle_sheet::cells;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// What a heading may start with, before a colon.
 const SECTIONS: [Section; 10] = [
@@ -95,6 +95,13 @@ pub fn distinct(mut files: Vec<Vec<Imported>>) -> Vec<Imported> {
         }
         earlier.extend(is_sheet.then_some(counts));
     }
+    // A job's stdout may have been imported apart from its stderr.
+    let job = |run: &Imported, is_open: bool| {
+        let Row { source, outcome, job, .. } = &run.row;
+        job.clone().filter(|_| *source == Source::Log && (*outcome == Outcome::Unfinished) == is_open)
+    };
+    let told = HashSet::<String>::from_iter(kept.iter().filter_map(|run| job(run, false)));
+    kept.retain(|run| job(run, true).is_none_or(|job| !told.contains(&job)));
     kept
 }
 

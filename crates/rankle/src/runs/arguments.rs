@@ -8,15 +8,12 @@ use std::path::PathBuf;
 
 /// List the recorded runs, and say what goes with failure
 #[derive(Args)]
-#[command(
-    args_conflicts_with_subcommands = true,
-    after_help = "\
+#[command(after_help = "\
 Examples:
   rankle runs
   rankle runs --csv > runs.csv
   rankle runs import experiments.csv old-logs/
-  rankle runs why"
-)]
+  rankle runs why")]
 pub struct Runs {
     #[command(subcommand)]
     pub action: Option<Action>,

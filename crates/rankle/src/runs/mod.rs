@@ -21,11 +21,17 @@ use rankle_runs::{Imported, Signature, Table};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-pub fn runs(arguments: Runs) -> Result<()> {
-    match arguments.action {
-        None => list(arguments.list),
+pub fn runs(Runs { action, list: before }: Runs) -> Result<()> {
+    ensure!(
+        action.is_none() || !before.csv && before.folder.is_none(),
+        "FOLDER and --csv cannot come before `import` or `why`"
+    );
+    match action {
+        None => list(before),
         Some(Action::Import(arguments)) => import::import(arguments),
-        Some(Action::Why(arguments)) => why(arguments),
+        Some(Action::Why(own)) => {
+            why(Why { json: own.json || before.json, verbose: own.verbose || before.verbose, ..own })
+        }
     }
 }
 

@@ -186,6 +186,7 @@ fn logs_are_sorted_into_runs_and_their_secrets_are_not_kept() {
         &["2 logs", "--assume-passed"],
     );
     printed(&lab, "import logs/run2.log --assume-passed");
+    printed(&lab, "import logs/slurm-41.out");
     assert_mentions(&printed(&lab, ""), &["4 runs: 1 failed, 2 passed, 1 unknown", "logs/slurm-41.err"]);
     lab.run("grep -r huntertwo rankle-runs").expect_code(1);
 
