@@ -22,6 +22,10 @@ fn prefixes<'a>(mut a: &'a str, mut b: &'a str) -> (&'a str, &'a str) {
 }
 
 pub fn weigh(difference: &mut Difference) {
+    // A process may have two libraries of one name, which then share a value.
+    if difference.values.iter().flatten().any(|value| value.contains(", /")) {
+        return;
+    }
     let family = match difference.values.each_ref().map(|value| value.as_deref().map(parts)) {
         [Some(a), Some(b)] => {
             let (from, to) = prefixes(a.0, b.0);

@@ -120,7 +120,8 @@ pub fn compare(sides: [Side; 2]) -> Comparison {
     }
     let positions = sides.map(|side| Some(side.positions).filter(|positions| !positions.is_empty()));
     if let Some(positions) = comparison.both("stacks", positions) {
-        stacks::compare(positions, &mut comparison);
+        let starts = sides.map(|side| side.record.filter(|run| !run.attached)?.began);
+        stacks::compare(positions, matches!(starts, [Some(a), Some(b)] if a != b), &mut comparison);
     }
     comparison.differences.sort_by_key(|difference| std::cmp::Reverse(difference.weight));
     comparison

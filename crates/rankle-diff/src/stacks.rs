@@ -149,11 +149,12 @@ fn odometers<'a>(a: &'a Position, b: &'a Position) -> impl Iterator<Item = (usiz
         .filter_map(|at| Some((at, a.odometers[at]?, b.odometers[at]?)))
 }
 
-pub fn compare(sides: [&[Position]; 2], comparison: &mut Comparison) {
+/// Two runs in containers may have the same pids, so `are_two_runs` overrules those.
+pub fn compare(sides: [&[Position]; 2], are_two_runs: bool, comparison: &mut Comparison) {
     let pairs = pairs(sides);
     let matched = || pairs.iter().filter_map(|pair| pair[0].zip(pair[1]));
     let is_other = |(a, b): &(&Position, &Position)| a.who.pid.zip(b.who.pid).is_some_and(|(a, b)| a != b);
-    let is_one_job = 2 * matched().filter(is_other).count() < matched().count();
+    let is_one_job = !are_two_runs && 2 * matched().filter(is_other).count() < matched().count();
     // Arguments alone are no measure: a loop's counter is seldom one.
     let shows_progress = matched().any(|(a, b)| odometers(a, b).any(|reading| reading.0 != 1));
     if sides[0][0].tool != sides[1][0].tool {
@@ -169,7 +170,8 @@ pub fn compare(sides: [&[Position]; 2], comparison: &mut Comparison) {
     let mut places = Places { has_lines, numbers: FxHashMap::default(), of_shape: FxHashMap::default() };
     let mut occupied: [FxHashSet<usize>; 2] = Default::default();
     type Members<'a> = ([Option<&'a Stance>; 2], [Vec<&'a Speaker>; 2]);
-    let mut crowds: FxHashMap<(Motion, [Option<usize>; 2], [&str; 2]), Members> = FxHashMap::default();
+    type Likeness<'a> = (Motion, [Option<usize>; 2], [&'a str; 2]);
+    let mut crowds: FxHashMap<Likeness, Members> = FxHashMap::default();
     for pair in &pairs {
         let threads = [0, 1].map(|side| {
             Vec::from_iter(
@@ -207,7 +209,7 @@ pub fn compare(sides: [&[Position]; 2], comparison: &mut Comparison) {
             members[side].extend(pair[side].map(|position| &position.who));
         }
     }
-    let crowd = |((motion, numbers, _), (stances, members)): ((Motion, [Option<usize>; 2], _), Members)| {
+    let crowd = |((motion, numbers, _), (stances, members)): (Likeness, Members)| {
         let counts = members.each_ref().map(Vec::len);
         let (mut name, ranks) = who(&members[usize::from(counts[1] > counts[0])]);
         let is_shared = motion == Motion::Unmatched && !counts.contains(&0);

@@ -82,8 +82,11 @@ impl Input {
             (None, Some(job)) if path.is_dir() => format!("job {job}, the newest in {}", path.display()),
             _ => path.display().to_string(),
         };
-        let looks = record.iter().flat_map(|record| &record.run.examinations);
-        let positions = match (looks.last(), log.as_ref().and_then(|log| log.dumps.as_ref())) {
+        let mut looks = record.iter().flat_map(|record| &record.run.examinations);
+        let positions = match (
+            looks.rfind(|look| look.ended_after.is_none()),
+            log.as_ref().and_then(|log| log.dumps.as_ref()),
+        ) {
             (Some(examination), _) => positions::of_examination(examination),
             (None, Some(dumps)) => positions::of_dumps(dumps),
             (None, None) => Vec::new(),
