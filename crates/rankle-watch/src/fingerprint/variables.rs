@@ -77,9 +77,9 @@ impl Hider {
 fn modules(list: &str) -> impl Iterator<Item = Fact> {
     list.split(':').filter(|module| !module.is_empty()).map(|module| {
         // A name may have folders, and so may what follows the version: `mpi/openmpi/4.1.5/gcc`.
-        let versions = module.match_indices('/').map(|found| found.0);
-        let at = versions.clone().find(|at| module[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
-        let (name, version) = match at.or(versions.last()) {
+        let mut slashes = module.match_indices('/').map(|found| found.0);
+        let at = slashes.find(|at| module[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
+        let (name, version) = match at.or(module.rfind('/')) {
             Some(at) => (&module[..at], &module[at + 1..]),
             None => (module, "loaded"),
         };
