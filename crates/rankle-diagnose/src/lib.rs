@@ -19,6 +19,7 @@ mod layers;
 pub mod logs;
 mod matching;
 pub mod oddities;
+mod overview;
 pub mod pace;
 mod paths;
 pub mod resources;
@@ -63,6 +64,9 @@ pub fn examine(examination: &Examination, detail: Detail) -> Report {
             Ok(findings) => report.findings = findings,
             Err(why_not) => report.outcome = format!("no hang seen: {why_not}"),
         },
+    }
+    if detail != Detail::Findings {
+        report.waits = overview::waits(&job, &graph, &report);
     }
     if !report.findings.is_empty() && examination.ended_after.is_none() {
         let scenes = crash::scene_in(examination);
@@ -146,6 +150,8 @@ pub fn explain(run: &Run, detail: Detail) -> Report {
     let lasting = if report.warnings.is_empty() { "" } else { "lasting " };
     report.warnings.extend(oddities::warnings(&run.portrait));
     report.peaks = resources::peaks(&run.usage);
+    report.progress = run.progress.clone();
+    overview::complete_hosts(&mut report, run);
     report.notes.extend(run.notes.iter().cloned());
     if !run.attached && !run.scenes.iter().any(crash::is_dump) {
         let ended =

@@ -271,5 +271,9 @@ pub fn merge(job: &Job, graph: &Graph, detail: Detail) -> Report {
         Path { ranks, unranked: 0, frames: branch.frames.to_vec(), note }
     });
     report.paths = paths.collect();
+    let silent =
+        job.case.silent.iter().flat_map(|(host, ranks)| ranks.iter().map(|rank| (host.as_str(), rank)));
+    report.hosts =
+        crate::overview::hosts(job.ranks.iter().map(|view| (view.host, view.rank())).chain(silent));
     report
 }

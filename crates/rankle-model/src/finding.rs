@@ -139,6 +139,19 @@ pub struct Path {
     pub note: String,
 }
 
+/// Ranks that are one node of the wait-for graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Party {
+    pub ranks: RankSet,
+    /// The parties of which some rank keeps one of these waiting, by their positions.
+    pub awaits: Vec<usize>,
+    /// Its ranks are in a cycle. Parties can wait for each other without that.
+    pub in_cycle: bool,
+}
+
+/// A few parties, those to blame first. Empty when nobody is known to wait.
+pub type Waits = Vec<Party>;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     /// The likeliest root cause first.
@@ -148,6 +161,10 @@ pub struct Report {
     pub paths: Vec<Path>,
     /// Idle helper threads, which are not among the `paths`.
     pub folded_threads: usize,
+    /// Where ranks are known to have run, in the order of the ranks.
+    pub hosts: Vec<(String, RankSet)>,
+    pub waits: Waits,
+    pub progress: crate::Progress,
     /// When the stacks of a stall were taken.
     pub at: Option<crate::Seconds>,
     /// The launch that has stalled.

@@ -5,6 +5,7 @@
 
 mod account;
 mod cluster;
+mod course;
 mod ending;
 mod failure;
 mod finding;
@@ -22,9 +23,10 @@ mod stack;
 
 pub use account::{Account, Event, Outcome, Request, Site, Stock, Tally};
 pub use cluster::{Batch, Scheduler};
+pub use course::{Course, Milestone, Progress};
 pub use ending::{Clock, Cutoff, Fate, Silence};
 pub use failure::{Cause, Failure, HeapFault, Misuse, Oom, PastCall, Scene, Sender, Signal};
-pub use finding::{Certainty, Evidence, Finding, Group, Kind, Path, Report};
+pub use finding::{Certainty, Evidence, Finding, Group, Kind, Party, Path, Report, Waits};
 pub use fingerprint::Fingerprint;
 pub use hosts::host_list;
 pub use lines::{Framed, Lines, Lookup};

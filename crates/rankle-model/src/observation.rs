@@ -195,6 +195,8 @@ pub struct Run {
     pub fingerprint: crate::Fingerprint,
     /// The launch that it was made of, which also says where each rank ran.
     pub portrait: crate::fingerprint::Portrait,
+    /// Of that launch, or else of the last.
+    pub progress: crate::Progress,
     /// When `rankle run` started, and when it saw the job end, in seconds since 1970.
     pub began: Option<Seconds>,
     pub finished: Option<Seconds>,

@@ -1,7 +1,7 @@
 //! The entries of a record. They are also all that a run's nodes say to each other.
 
 use rankle_model::fingerprint::{Fact, Portrait};
-use rankle_model::{Batch, Case, Cutoff, RankSet, Scene, Seconds, Silence, Snapshot, Usage};
+use rankle_model::{Batch, Case, Course, Cutoff, RankSet, Scene, Seconds, Silence, Snapshot, Usage};
 use serde::{Deserialize, Serialize};
 
 /// One launch within a run. A script that calls `mpirun` twice has two.
@@ -105,6 +105,9 @@ pub struct Pulse {
     pub parked: Seconds,
     /// The time since I/O by a main thread, by one that computes, and in bulk.
     pub since_signs: [Seconds; 3],
+    /// Only the node of rank 0 tells it. It is whole each time, since only the last pulse outlives a run.
+    #[serde(skip_serializing_if = "Course::is_empty")]
+    pub course: Course,
 }
 
 /// What the coordinator asks of the agents.

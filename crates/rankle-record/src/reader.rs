@@ -4,7 +4,7 @@ use crate::folder::run_of;
 use crate::inventory::{files_of, listed};
 use crate::{Entry, Error, Stored, format, stream};
 use rankle_model::fingerprint::Portrait;
-use rankle_model::{Case, Examination, Framed, Lines, Run, Snapshot, counted};
+use rankle_model::{Case, Examination, Framed, Lines, Progress, Reason, Run, Snapshot, counted};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -116,6 +116,7 @@ fn assemble(entries: impl Iterator<Item = Entry>, depth: Depth, losses: &mut Vec
     let mut rounds: HashMap<u32, Vec<Snapshot>> = HashMap::new();
     let (mut cases, mut resumed, mut hosts) = (Vec::new(), HashMap::new(), BTreeSet::new());
     let (mut lines, mut launch, mut portraits) = (Lines::default(), Vec::new(), Vec::new());
+    let mut courses = Vec::new();
     for entry in entries {
         match entry {
             Entry::Start { program, attached, batch, at, .. } => {
@@ -123,7 +124,10 @@ fn assemble(entries: impl Iterator<Item = Entry>, depth: Depth, losses: &mut Vec
             }
             Entry::Launch(facts) => launch.extend(facts),
             Entry::Portrait(portrait) => portraits.push(portrait),
-            Entry::Pulse(pulse) if !run.ended => drop(hosts.insert(pulse.host)),
+            Entry::Pulse(pulse) => {
+                hosts.extend((!run.ended).then(|| pulse.host.clone()));
+                courses.extend(Some(pulse).filter(|pulse| !pulse.course.is_empty()));
+            }
             Entry::Withdrawn { round } => cases.retain(|case: &Case| case.round != round),
             Entry::Silent(silences) => run.silences = silences,
             Entry::Cutoff(cutoff) => run.cutoff = Some(cutoff),
@@ -172,6 +176,15 @@ fn assemble(entries: impl Iterator<Item = Entry>, depth: Depth, losses: &mut Vec
         run.examinations.push(Examination { case, first, second, ended_after });
     }
     run.portrait = Portrait::of_run(portraits).unwrap_or_default();
+    let worth = |pulse: &crate::Pulse| (pulse.step == run.portrait.step, (pulse.at * 1e3) as u64);
+    if let Some(pulse) = courses.into_iter().max_by_key(worth) {
+        let stalls = run.examinations.iter().filter(|seen| seen.case.step == Some(pulse.step));
+        let threshold = stalls.rev().find_map(|seen| match seen.case.reason {
+            Reason::Stall { threshold, pattern: false, .. } => Some(threshold),
+            _ => None,
+        });
+        run.progress = Progress { host: pulse.host, course: pulse.course, threshold };
+    }
     run.fingerprint = match depth {
         Depth::Whole => run.portrait.fingerprint(launch),
         Depth::Verdict => {

@@ -4,6 +4,7 @@
 
 pub mod diff;
 mod fingerprint;
+pub mod html;
 pub mod hunt;
 mod json;
 pub mod nodes;

@@ -166,6 +166,9 @@ pub struct Explain {
     /// A folder that has binaries or their separate debug files
     #[arg(long = "debug-dir", value_name = "DIR")]
     pub debug_dirs: Vec<PathBuf>,
+    /// Write the report as one web page that works offline; - is standard output
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub style: Style,
 }

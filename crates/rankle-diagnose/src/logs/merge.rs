@@ -112,6 +112,20 @@ pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
     let warnings = [take(&mut known.warnings), take(&mut logged.warnings)].concat();
     let notes = [take(&mut known.notes), take(&mut logged.notes)].concat();
     let (batch, related, peaks) = (known.batch.take(), take(&mut known.related), take(&mut known.peaks));
+    let (progress, fingerprint) = (take(&mut known.progress), take(&mut known.fingerprint));
+    let hosts = take(if known.hosts.is_empty() { &mut logged.hosts } else { &mut known.hosts });
     let stacks = if known.paths.is_empty() { logged } else { known };
-    Report { findings, warnings, notes, outcome, batch, related, peaks, ..stacks }
+    Report {
+        findings,
+        warnings,
+        notes,
+        outcome,
+        batch,
+        related,
+        peaks,
+        progress,
+        fingerprint,
+        hosts,
+        ..stacks
+    }
 }

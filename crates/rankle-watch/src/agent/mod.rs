@@ -254,7 +254,7 @@ impl Agent {
         let Some(step) = self.roster.steps.get(&id) else { return };
         let mut pulse = step.pulse(&self.host, id);
         if !self.roster.is_watched(id) {
-            pulse.ranks = Default::default();
+            (pulse.ranks, pulse.course) = Default::default();
         }
         let news = |pulse: &Pulse| {
             (pulse.ranks.is_empty(), pulse.knot, pulse.crawling, pulse.suspended, pulse.finishing)

@@ -32,6 +32,8 @@ pub struct Step {
     pace: Pace,
     interval: Interval,
     operations: u64,
+    age: Seconds,
+    course: rankle_model::Course,
     since_look: Seconds,
     since_knot_check: Seconds,
     knot: bool,
@@ -53,6 +55,8 @@ impl Step {
             pace: Pace::new(policy.stall_after),
             interval: Interval::default(),
             operations: 0,
+            age: 0.0,
+            course: Default::default(),
             since_look: 0.0,
             since_knot_check: 0.0,
             knot: false,
@@ -118,6 +122,11 @@ impl Step {
             self.rhythm.beat();
         } else if completed > 0 || stirred {
             self.rhythm.stir();
+        }
+
+        self.age += seconds;
+        if self.members.contains_key(&0) && self.live().next().is_some() {
+            self.course.add(((self.age * 1e3) as u64, self.operations, (self.rhythm.quiet() * 1e3) as u64));
         }
 
         self.since_look += seconds;
@@ -200,6 +209,7 @@ impl Step {
             torch: self.torch.is_used(),
             parked: self.torch.lull.parked,
             since_signs: self.torch.lull.since,
+            course: self.course.clone(),
         }
     }
 

@@ -81,7 +81,11 @@ impl Coordinator {
     fn hear_pulse(&mut self, pulse: Pulse, local: bool) {
         self.without_ranks.take_if(|_| pulse.step != ALONE);
         let period = self.session.period().max(Duration::from_secs(15));
-        if local && !pulse.ranks.is_empty() && self.pulse_written.is_none_or(|at| at.elapsed() >= period) {
+        let is_due = match pulse.ranks.is_empty() {
+            true => !pulse.course.is_empty() && self.courses_ended.insert(pulse.step),
+            false => self.pulse_written.is_none_or(|at| at.elapsed() >= period),
+        };
+        if local && is_due {
             self.pulse_written = Some(Instant::now());
             self.journal.write(Entry::Pulse(pulse.clone()));
         }

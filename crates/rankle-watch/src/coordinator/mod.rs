@@ -105,6 +105,8 @@ struct Coordinator {
     matches: Rhythm,
     last_line: Option<(String, Instant, f64)>,
     pulse_written: Option<Instant>,
+    /// The steps whose last pulse, which has their whole course, has been heard.
+    courses_ended: BTreeSet<Step>,
     /// rankle is ending the job itself.
     is_killing: bool,
     /// A signal that some process has had, until the scheduler says whether it is the whole job's.
@@ -180,6 +182,7 @@ impl Coordinator {
             matches: Rhythm::default(),
             last_line: None,
             pulse_written: None,
+            courses_ended: BTreeSet::new(),
             is_killing: false,
             sigterm: None,
         }

@@ -1,6 +1,7 @@
 //! `rankle explain`: prints the verdicts on what the paths hold.
 
 mod load;
+mod page;
 mod sorting;
 mod symbols;
 
@@ -10,6 +11,7 @@ pub use symbols::resolve;
 use crate::arguments::Explain;
 use crate::{FAILED, show};
 use anyhow::Result;
+use page::Sources;
 
 pub fn explain(arguments: Explain) -> Result<()> {
     let Explain { paths, exes, debug_dirs, style, .. } = &arguments;
@@ -18,7 +20,10 @@ pub fn explain(arguments: Explain) -> Result<()> {
     if style.json && !reports.is_empty() {
         reports = vec![rankle_diagnose::combine(reports)];
     }
-    reports.iter().try_for_each(|report| show(report, style, None))?;
+    match &arguments.html {
+        Some(file) => page::write(file, &reports, paths, Sources::Quote { records: &records })?,
+        None => reports.iter().try_for_each(|report| show(report, style, None))?,
+    }
     if has_failed {
         std::process::exit(FAILED);
     }

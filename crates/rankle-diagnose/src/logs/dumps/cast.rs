@@ -73,6 +73,9 @@ pub fn rename(processes: &[Dumped], report: &mut Report) {
         finding.hosts = BTreeSet::from_iter(hosts).into_iter().map(str::to_owned).collect();
         finding.ranks = ranks(processes, &finding.ranks).0;
     }
+    let placed =
+        processes.iter().filter_map(|dumped| dumped.speaker.host.as_deref().zip(dumped.speaker.rank));
+    report.hosts = crate::overview::hosts(placed);
     for group in &mut report.groups {
         (group.ranks, group.unranked) = ranks(processes, &group.ranks);
     }
