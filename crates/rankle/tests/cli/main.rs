@@ -1,14 +1,16 @@
 //! Black-box tests: the real binary on real jobs. `docs/testing.md` says what runs on what.
 
-/// Makes a test of each scenario on each MPI, named like `verdicts::receive_cycle::mpich`.
+/// Makes a test of each scenario on each MPI, named like `verdicts::receive_cycle::mpich`. With `alone`
+/// in front, no other job runs beside it.
 macro_rules! on_mpis {
-    ($mpis:tt: $($scenario:ident),+ $(,)?) => { $(on_mpis!(@scenario $scenario $mpis);)+ };
-    (@scenario $scenario:ident [$($mpi:ident),+]) => {
+    ($mpis:tt: $($scenario:ident),+ $(,)?) => { on_mpis!(new $mpis: $($scenario),+); };
+    ($lab:ident $mpis:tt: $($scenario:ident),+ $(,)?) => { $(on_mpis!(@scenario $lab $scenario $mpis);)+ };
+    (@scenario $lab:ident $scenario:ident [$($mpi:ident),+]) => {
         mod $scenario {
             $(#[test]
             fn $mpi() {
                 if let Some(mpi) = crate::support::Mpi::$mpi() {
-                    super::$scenario(&crate::support::Lab::new(), &mpi);
+                    super::$scenario(&crate::support::Lab::$lab(), &mpi);
                 }
             })+
         }

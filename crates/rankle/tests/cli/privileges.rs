@@ -21,7 +21,7 @@ fn ordinary_user(lab: &Lab, mpi: &Mpi) {
 /// One boot serves a real OOM kill, and both forms. In the second, the agent is no ancestor of the rank and needs its consent.
 #[test]
 fn yama_scope_1_and_an_oom_kill() {
-    let lab = Lab::new();
+    let lab = Lab::alone();
     let Some(guest) = Guest::of(&lab) else { return };
     let (program, crasher) = (lab.build("serial_deadlock.c", &[]), lab.build("last_words.c", &[]));
     let script = format!(

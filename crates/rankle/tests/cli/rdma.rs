@@ -63,7 +63,7 @@ fn sent(output: &str) -> &str {
 
 #[test]
 fn registrations_and_memory_run_out_in_the_guest() {
-    let lab = Lab::new();
+    let lab = Lab::alone();
     let headers = ["infiniband/verbs.h", "rdma/fabric.h", "ucp/api/ucp.h"];
     let headers = headers.iter().all(|header| Path::new("/usr/include").join(header).exists());
     if !have(

@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::expect::{Report, assert_healthy, assert_mentions, headlines, marked_line};
 use crate::support::{Lab, Mpi, have, installed, is_root, source};
 
-on_mpis!([any]: quick_leaks, spike_and_small_limit, wrapped_sizes, survived_refusals, forecast, plateau, pending_requests);
+on_mpis!([any]: quick_leaks, spike_and_small_limit, wrapped_sizes, survived_refusals, pending_requests);
+on_mpis!(alone [any]: forecast, plateau);
 on_mpis!([mpich, mpich4, standard_abi]: communicator_leak);
 
 const LIMITS: &str = "resources/limits.c";

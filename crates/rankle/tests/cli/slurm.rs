@@ -9,8 +9,8 @@ use crate::support::{Cluster, Lab, Mpi};
 
 on_mpis!([openmpi]:
     hang_around_srun, hang_inside_srun, steps_stay_apart, checkpoint_exit_is_planned, skewed_clock_changes_nothing,
-    slow_node_is_named,
 );
+on_mpis!(alone [openmpi]: slow_node_is_named);
 
 pub const NODES: &str = "-N3 --ntasks-per-node=2";
 pub const SRUN: &str = "srun --mpi=pmix";

@@ -8,7 +8,8 @@ on_mpis!([openmpi, openmpi5, mpich, standard_abi]: mismatched_collectives, wildc
 on_mpis!([openmpi, openmpi5, mpich]: early_finalize, stuck_library, fortran_mpif_h, fortran_use_mpi);
 on_mpis!([openmpi5, mpich]: send_cycle, tag_mismatch, cpp);
 // These verdicts do not depend on what the library does.
-on_mpis!([openmpi]: mutex, looping_library, slowdown);
+on_mpis!([openmpi]: mutex, looping_library);
+on_mpis!(alone [openmpi]: slowdown);
 on_mpis!([mpich]: file);
 on_mpis!([openmpi5]: stopped_rank);
 on_mpis!([openmpi, openmpi5, mpich, mpich4]: fortran_mpi_f08);
@@ -17,7 +18,8 @@ on_mpis!([openmpi, mpich]: waitany, intercommunicator, testall, iprobe_between_n
 on_mpis!([any]: loop_around_a_helper);
 on_mpis!([any]: sixteen_ranks, deadlock_needs_no_flags, threshold_is_learned, stacks_alone);
 on_mpis!([any]: skipped_operation, looping_worker_among_finished_ones);
-on_mpis!([any]: cancelled_before_the_threshold, slowdown_among_pollers);
+on_mpis!([any]: cancelled_before_the_threshold);
+on_mpis!(alone [any]: slowdown_among_pollers);
 
 /// Runs one mode of an example on four ranks. The mode also names the marked line.
 #[track_caller]

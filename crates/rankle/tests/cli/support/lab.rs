@@ -1,11 +1,11 @@
-//! One test's private folder and processes. Labs take turns, because waiting ranks spin and would starve
-//! another job.
+//! One test's private folder and processes. Most tests wait for a threshold to pass, so as many labs run
+//! at once as there are cores.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use tempfile::TempDir;
 
@@ -23,23 +23,32 @@ const OPEN_MPI_SETTINGS: [(&str, &str); 5] = [
     ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
 ];
 
+static CORES: RwLock<()> = RwLock::new(());
+
 pub struct Lab {
     folder: TempDir,
-    _turn: Option<MutexGuard<'static, ()>>,
+    _share: Option<RwLockReadGuard<'static, ()>>,
+    _all: Option<RwLockWriteGuard<'static, ()>>,
 }
 
 impl Lab {
     pub fn new() -> Lab {
-        static TURN: Mutex<()> = Mutex::new(());
         let mut lab = Lab::idle();
-        lab._turn = Some(TURN.lock().unwrap_or_else(PoisonError::into_inner));
+        lab._share = Some(CORES.read().unwrap_or_else(PoisonError::into_inner));
         lab
     }
 
-    /// For a test that mostly waits, and whose ranks sleep. It runs beside the lab whose turn it is.
+    /// For a job whose verdict depends on its speed, which another job's spinning ranks would change.
+    pub fn alone() -> Lab {
+        let mut lab = Lab::idle();
+        lab._all = Some(CORES.write().unwrap_or_else(PoisonError::into_inner));
+        lab
+    }
+
+    /// For a test that mostly waits, and whose ranks sleep. It runs even beside a lab that is alone.
     pub fn idle() -> Lab {
         let folder = tempfile::Builder::new().prefix("lab.").tempdir().expect("a temporary folder");
-        let lab = Lab { folder, _turn: None };
+        let lab = Lab { folder, _share: None, _all: None };
         for name in ["bin", "tmp"] {
             fs::create_dir(lab.path(name)).unwrap();
         }
