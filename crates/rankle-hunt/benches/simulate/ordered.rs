@@ -2,46 +2,15 @@
 
 use crate::bayesect::Bayesect;
 use crate::figures::{Bar, judge, show};
-use crate::hunts;
+use crate::measure::{CONFIDENCE, RATES, against, case, figure, sample, simulate};
 use crate::world::{MOST_TRIALS, Run, Segment, World, segment};
 use fastrand::Rng;
 use rankle_hunt::ordered::{MOST_SIZES, Ordered};
 use rankle_hunt::{Hunt, Outcome};
 use std::time::Instant;
 
-const CONFIDENCE: f64 = 0.95;
 const VERSIONS: usize = 1024;
 const SIZES: [u64; 8] = [16, 32, 64, 128, 256, 512, 1024, 2048];
-/// Each with whether it has a bar.
-const RATES: [(f64, bool); 5] = [(1.0, true), (0.85, false), (0.6, true), (0.3, true), (0.1, false)];
-
-/// Figures without a bar come from fewer hunts, since those at low rates take hundreds of trials.
-fn sample(barred: bool) -> u64 {
-    if barred { hunts() } else { hunts().div_ceil(4) }
-}
-
-/// The percentage of seeded hunts that were right, and their mean cost.
-fn simulate(hunts: u64, mut one: impl FnMut(&mut Rng) -> (bool, f64)) -> (f64, f64) {
-    let (mut right, mut cost) = (0.0, 0.0);
-    for seed in 0..hunts {
-        let result = one(&mut Rng::with_seed(seed));
-        (right, cost) = (right + f64::from(result.0), cost + result.1);
-    }
-    (100.0 * right / hunts as f64, cost / hunts as f64)
-}
-
-fn figure(what: &str, value: f64, unit: &str, bar: Option<Bar>) {
-    match bar {
-        Some(bar) => judge(what, value, unit, bar),
-        None => show(what, value, unit),
-    }
-}
-
-/// A case without a bar or a baseline.
-fn case(what: &str, one: impl FnMut(&mut Rng) -> (bool, f64)) {
-    let (right, trials) = simulate(sample(false), one);
-    show(what, right, &format!("%   right, in {trials:.1} trials"));
-}
 
 /// Takes a place for good once it has passed `repeats` times, and the last for bad. Returns the first bad
 /// place, and the trials.
@@ -61,31 +30,18 @@ fn bisect(world: &World, count: usize, repeats: usize, hasty: bool, random: &mut
     (first, trials)
 }
 
-/// Prints bisection with the fewest repeats that are as often `right`, and the hunt's `spent` against it.
 fn against_bisection(
-    (right, spent): (f64, f64),
+    hunt: (f64, f64),
     count: usize,
     draw: impl Fn(&mut Rng) -> World,
     cost: impl Fn(&World, &[usize]) -> f64,
     bar: Option<Bar>,
 ) {
-    let baseline = |repeats, hasty| {
-        simulate(hunts(), |random| {
-            let world = draw(random);
-            let (found, trials) = bisect(&world, count, repeats, hasty, random);
-            (found == world.segments[0].at, cost(&world, &trials))
-        })
-    };
-    let repeats = (1..).find(|&repeats| baseline(repeats, false).0 >= right).expect("enough never err");
-    for (hasty, how, bar) in [(false, "", bar), (true, ", or until one fails", None)] {
-        let (right, cost) = baseline(repeats, hasty);
-        show(
-            &format!("  bisection, repeats fixed at {repeats}{how}"),
-            cost,
-            &format!("    {right:.1}% right"),
-        );
-        figure("    the hunt against that", spent / cost, "x", bar);
-    }
+    against("bisection", hunt, bar, |repeats, hasty, random| {
+        let world = draw(random);
+        let (found, trials) = bisect(&world, count, repeats, hasty, random);
+        (found == world.segments[0].at, cost(&world, &trials))
+    });
 }
 
 pub fn versions() {
