@@ -172,6 +172,15 @@ impl Belief {
         self.candidates.iter_mut().for_each(|candidate| candidate.share /= total);
     }
 
+    pub fn tally(&self, point: Set) -> Tally {
+        self.tallies.iter().copied().find(|tally| tally.point == point).unwrap_or_default()
+    }
+
+    /// The point with a value for every name.
+    pub fn fullest(&self) -> Set {
+        self.space.fill(0, self.space.all() & !self.unusable)
+    }
+
     pub fn leader(&self) -> &Candidate {
         let likelier = |a: &'_ &Candidate, b: &'_ &Candidate| a.share.total_cmp(&b.share);
         self.candidates.iter().max_by(likelier).expect("\"nothing helps\" is always a candidate")

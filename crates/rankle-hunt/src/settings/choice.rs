@@ -78,7 +78,7 @@ pub fn choose(belief: &Belief, running: &[Set], price: impl Fn(Set, f64) -> f64)
         best
     };
     let leader = &belief.leader().rule;
-    let mut starts = vec![0, space.fill(0, usable), space.fill(0, usable & !leader.support())];
+    let mut starts = vec![0, belief.fullest(), space.fill(0, usable & !leader.support())];
     for set in leader.sufficient().into_iter().take(4) {
         starts.extend([set, space.fill(set, usable & !leader.harmful)]);
     }

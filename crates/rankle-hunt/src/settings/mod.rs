@@ -17,8 +17,8 @@ use std::cell::{Ref, RefCell};
 /// The most settings that one hunt takes.
 pub const MOST: usize = Set::BITS as usize;
 
-/// The trials with some settings that a hunt makes before it says that the failure never shows.
-const HARM_TRIALS: usize = 16;
+/// After this many passes and no failure, a hunt turns to whether the job fails at all.
+const FREE_TRIALS: usize = 10;
 /// After this many trials of one point or setting that were set aside, it is given up.
 const GIVEN_UP: u32 = 2;
 
@@ -111,13 +111,14 @@ impl Settings {
         belief.tallies.iter().map(|tally| tally.passed as usize).max().unwrap_or(0)
     }
 
-    /// Before "it never shows": the job as it is gets enough passes to rule out [`RAREST`], once the
-    /// settings have had their chance to do harm.
-    fn is_clearing(&self, belief: &Belief) -> bool {
-        let others =
-            belief.tallies.iter().filter(|tally| tally.point != 0).map(|tally| tally.passed as usize);
-        let chances = HARM_TRIALS + 2 * (belief.space.len() - belief.space.names);
-        !self.has_failed() && others.sum::<usize>() >= chances && !self.is_given_up(belief, 0)
+    /// Before "it never shows", the job as it is gets enough passes to rule out [`RAREST`]. With all settings
+    /// it gets half as many, in case they harm.
+    fn clearing(&self, belief: &Belief) -> Option<Set> {
+        let passes = |point| belief.tally(point).passed;
+        let (all, further_values) = (belief.fullest(), belief.space.len() - belief.space.names);
+        let is_due = !self.has_failed() && self.times[0].0 as usize >= FREE_TRIALS + 4 * further_values;
+        let order = if 2 * passes(all) < passes(0) { [all, 0] } else { [0, all] };
+        order.into_iter().find(|&point| is_due && !self.is_given_up(belief, point))
     }
 
     fn has_failed(&self) -> bool {
@@ -127,16 +128,16 @@ impl Settings {
     /// A rule on very many settings is too unlikely to ask for a trial, so "nothing helps" has to wait
     /// until the job has failed with all of them, and with none.
     fn last_resort(&self, belief: &Belief) -> Option<Set> {
-        let (all, leader) = (belief.space.fill(0, belief.space.all() & !belief.unusable), belief.leader());
-        let has_failed =
-            |point: Set| belief.tallies.iter().any(|tally| tally.point == point && tally.failed > 0);
+        let leader = belief.leader();
         let is_due = leader.rule.terms.is_empty() && leader.share >= self.confidence.min(0.8);
-        [all, 0].into_iter().find(|&point| is_due && !has_failed(point) && !self.is_given_up(belief, point))
+        let is_open = |point| belief.tally(point).failed == 0 && !self.is_given_up(belief, point);
+        [belief.fullest(), 0].into_iter().find(|&point| is_due && is_open(point))
     }
 
     fn is_given_up(&self, belief: &Belief, point: Set) -> bool {
-        self.set_aside.iter().filter(|&&other| other == point).count() as u32 >= GIVEN_UP
-            && belief.tallies.iter().all(|tally| tally.point != point)
+        let tally = belief.tally(point);
+        tally.passed + tally.failed == 0
+            && self.set_aside.iter().filter(|&&other| other == point).count() as u32 >= GIVEN_UP
     }
 
     fn is_decided(&self, belief: &Belief) -> bool {
@@ -187,9 +188,6 @@ impl Hunt for Settings {
         if self.is_decided(&belief) {
             return None;
         }
-        if self.is_clearing(&belief) {
-            return Some(Vec::new());
-        }
         let (suspects, failure) = (Vec::from_iter(self.suspects(&belief)), self.price_of_failure());
         let price = |point: Set, fails: f64| {
             if self.is_given_up(&belief, point) {
@@ -202,7 +200,8 @@ impl Hunt for Settings {
             (1.0 - fails + fails * failure) / runs.max(0.01)
         };
         let running = Vec::from_iter(running.iter().map(|point| set_of(point)));
-        self.last_resort(&belief)
+        self.clearing(&belief)
+            .or_else(|| self.last_resort(&belief))
             .or_else(|| choice::choose(&belief, &running, price))
             .map(|point| members(point).collect())
     }

@@ -85,6 +85,14 @@ fn a_job_that_always_or_never_fails_is_called_that() {
 }
 
 #[test]
+fn a_rare_failure_under_harmful_settings_is_not_missed() {
+    let (mut rng, fresh) = (Rng::with_seed(1), plain(6));
+    let mut job = |point: &[usize]| outcome(!point.contains(&0) || !point.contains(&3) || rng.f64() > 0.3);
+    let missed = (0..50).filter(|_| hunt(fresh.clone(), 1, &mut job).0.shape == Shape::NeverFailed);
+    assert!(missed.count() <= 1);
+}
+
+#[test]
 fn flaky_answers_are_as_good_as_they_claim_also_with_trials_side_by_side() {
     for at_once in [1, 4] {
         let (mut rng, fresh) = (Rng::with_seed(at_once as u64), plain(6));
