@@ -7,11 +7,14 @@ mod fingerprint;
 pub mod html;
 pub mod hunt;
 mod json;
+mod names;
 pub mod nodes;
 mod peaks;
 pub mod runs;
+mod terminal;
 mod text;
 mod tree;
 
 pub use json::{Pauses, json, notice};
+pub use terminal::Terminal;
 pub use text::{Length, printable, text};

@@ -1,5 +1,6 @@
 //! The report for a person: the verdict, the stacks, the evidence, and what to do.
 
+use crate::names::Shortener;
 use crate::tree;
 use rankle_model::{Evidence, Finding, Report, counted};
 
@@ -100,6 +101,10 @@ pub fn text(report: &Report, length: Length) -> String {
         lines.push(format!("rankle: this is {}, which has {others}; the latest is {latest}", batch.name()));
     }
     lines.extend(report.notes.iter().map(|note| format!("rankle: {note}")));
+    if length == Length::Screen {
+        let names = Shortener::of(report);
+        lines = lines.into_iter().map(|line| names.apply(line)).collect();
+    }
     lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
 }
 

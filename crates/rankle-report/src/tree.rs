@@ -7,9 +7,8 @@ use rankle_model::{Frame, Path, RankSet, Report, counted};
 const BRANCHES: usize = 10;
 /// A longer run of calls without a fork is cut in the middle.
 const RUN: usize = 4;
-/// The widest that the column of calls grows, and that one name in it does.
+/// The widest that the column of calls grows.
 const COLUMN: usize = 60;
-const NAME: usize = 44;
 
 /// One function, as called from one line of its parent.
 struct Node<'a> {
@@ -84,10 +83,8 @@ struct Drawing {
 impl Drawing {
     fn label(&self, node: &Node) -> String {
         let Some(frame) = node.frame else { return String::new() };
-        let mut name = frame.name();
-        if self.length == Length::Screen && name.chars().count() > NAME {
-            name = without_template_arguments(&name);
-        }
+        let name =
+            if self.length == Length::Screen { crate::names::short(&frame.name()) } else { frame.name() };
         match frame.place() {
             Some(place) if node.has_one_line() => format!("{name}  {place}"),
             Some(place) => format!("{name}  {}", place.rsplit_once(':').map_or("", |(file, _)| file)),
@@ -150,23 +147,6 @@ impl Drawing {
             self.node(child, &first, &rest);
         }
     }
-}
-
-fn without_template_arguments(name: &str) -> String {
-    let mut depth = 0usize;
-    let mut short = String::new();
-    for c in name.chars() {
-        match c {
-            '<' if !short.ends_with("operator") && !short.ends_with("operator<") => depth += 1,
-            '>' if depth > 0 => {
-                depth -= 1;
-                short += if depth == 0 { "<…>" } else { "" };
-            }
-            _ if depth == 0 => short.push(c),
-            _ => {}
-        }
-    }
-    short
 }
 
 pub fn lines(report: &Report, length: Length) -> Vec<String> {
@@ -292,10 +272,5 @@ mod tests {
         let drawn = lines(&Report { paths, ..Report::default() }, Length::Screen);
         assert_eq!(drawn.len(), BRANCHES + 2);
         assert_eq!(drawn.last().unwrap(), "(4990 smaller groups not shown)");
-    }
-
-    #[test]
-    fn template_arguments_are_dropped_and_operators_kept() {
-        assert_eq!(without_template_arguments("a::B<c<d>, e>::operator<<"), "a::B<…>::operator<<");
     }
 }

@@ -43,8 +43,8 @@ pub use session::{Kill, Policy, node_name, records_folder};
 
 #[derive(Clone, Copy)]
 pub struct Render {
-    /// For the terminal.
-    pub text: fn(&rankle_model::Report) -> String,
+    /// For the stream that it will be written to.
+    pub text: fn(&rankle_model::Report, std::os::fd::BorrowedFd) -> String,
     /// For the command of `--notify`, with the record's folder.
     pub notice: fn(&rankle_model::Report, &std::path::Path) -> String,
 }

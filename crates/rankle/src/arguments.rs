@@ -5,12 +5,22 @@ use nix::sys::signal::Signal;
 use rankle_watch::NOTIFY_LIMIT;
 use regex::bytes::Regex;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// Tells you why a parallel job hung, crashed or ran out of something: which rank, which line, what to try next
 #[derive(Parser)]
-#[command(name = "rankle", version)]
+#[command(
+    name = "rankle",
+    version,
+    after_help = "Examples:
+  rankle run -- mpirun -n 16 ./solver
+  rankle explain slurm-1234.out
+  rankle attach --job 1234
+
+Each command's --help has more."
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -51,7 +61,7 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
         folder: Option<PathBuf>,
     },
     /// Find the bad nodes, and keep their history
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Examples:\n  rankle nodes check\n  rankle nodes history")]
     Nodes(crate::nodes::Nodes),
     /// Remove old records, after saying which, and join the parts of runs that were killed
     #[command(
@@ -59,7 +69,20 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
     )]
     Prune(Prune),
     /// Try what rankle needs on this machine, and name the remedy for what fails
+    #[command(after_help = "Examples:\n  rankle doctor\n  srun -N1 rankle doctor")]
     Doctor,
+    /// Print the completions for a shell
+    #[command(after_help = "Examples:
+  rankle completions bash > ~/.local/share/bash-completion/completions/rankle
+  rankle completions fish > ~/.config/fish/completions/rankle.fish")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write those of all commands into a folder
+    #[command(after_help = "Examples:\n  rankle man | man -l -\n  rankle man ~/.local/share/man/man1")]
+    Man {
+        folder: Option<PathBuf>,
+    },
     #[command(hide = true)]
     Agent {
         #[arg(long)]
@@ -82,6 +105,21 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
         socket: String,
         pattern: Regex,
     },
+}
+
+impl Command {
+    /// For a command that may be silent for long, and has no display of its own.
+    pub fn doing(&self) -> Option<&'static str> {
+        // Someone may be pasting a log.
+        let is_typed = std::io::stdin().is_terminal() && std::env::args_os().any(|word| word == "-");
+        match self {
+            _ if is_typed => None,
+            Command::Attach(_) => Some("taking stacks"),
+            Command::Explain(_) | Command::Diff(_) | Command::Runs(_) => Some("reading"),
+            Command::Nodes(crate::nodes::Nodes::History(_)) => Some("reading"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Args)]

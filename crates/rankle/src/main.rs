@@ -4,7 +4,9 @@ mod arguments;
 mod diff;
 mod explain;
 mod hunt;
+mod manual;
 mod nodes;
+mod output;
 mod prune;
 mod runs;
 mod store;
@@ -12,12 +14,12 @@ mod store;
 use anyhow::{Result, bail};
 use arguments::{Arguments, Attach, Command, OnHang, Run};
 use clap::Parser;
+use output::{complain, print, tell};
 use rankle_diagnose::Detail;
 use rankle_logs::{Catalogue, Producer};
 use rankle_model::Report;
 use rankle_report::{Length, Pauses, printable};
 use rankle_watch::{Kill, Options, Policy, Render};
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 /// The exit code of any command but `run` that could not do its work.
@@ -31,6 +33,7 @@ fn main() {
     ) {
         rankle_watch::load_frames().iter().for_each(|fault| complain(&format!("warning: {fault}")));
     }
+    command.doing().into_iter().for_each(output::working);
     let outcome = match command {
         Command::Run(arguments) => std::process::exit(run(arguments)),
         Command::Attach(arguments) => attach(arguments),
@@ -41,6 +44,8 @@ fn main() {
         Command::Signatures { folder } => signatures(folder),
         Command::Prune(arguments) => prune::prune(arguments),
         Command::Nodes(arguments) => nodes::nodes(arguments),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man(folder.as_deref()),
         Command::Doctor => doctor(),
         Command::Agent { serve: false } => rankle_watch::detach(),
         Command::Enter { program, arguments } => {
@@ -51,26 +56,17 @@ fn main() {
         Command::Witness => return rankle_watch::witness(),
         Command::Relay { socket, pattern } => return rankle_watch::relay(&socket, pattern),
     };
+    output::done();
     if let Err(error) = outcome {
         complain(&format!("{error:#}"));
         std::process::exit(FAILED);
     }
 }
 
-const RENDER: Render =
-    Render { text: |report| rankle_report::text(report, Length::Screen), notice: rankle_report::notice };
-
-fn complain(message: &str) {
-    let _ = writeln!(std::io::stderr(), "rankle: {}", printable(message));
-}
-
-/// A reader that has left, as `head` does, is no failure.
-fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => bail!("cannot write the report: {error}"),
-        _ => Ok(()),
-    }
-}
+const RENDER: Render = Render {
+    text: |report, stream| output::terminal(stream).dress(&rankle_report::text(report, Length::Screen)),
+    notice: rankle_report::notice,
+};
 
 fn run(arguments: Run) -> i32 {
     let kill = Kill { signal: arguments.kill_signal, grace: arguments.grace };
@@ -97,7 +93,7 @@ fn show(report: &Report, style: &arguments::Style, pauses: Option<Pauses>) -> Re
     if style.json {
         return print(&rankle_report::json(report, pauses));
     }
-    print(&rankle_report::text(report, if style.verbose { Length::Whole } else { Length::Screen }))
+    tell(&rankle_report::text(report, if style.verbose { Length::Whole } else { Length::Screen }))
 }
 
 fn attach(arguments: Attach) -> Result<()> {
@@ -132,6 +128,6 @@ fn doctor() -> Result<()> {
     rankle_watch::doctor().into_iter().try_for_each(|check| {
         let (verdict, text) =
             check.outcome.map_or_else(|error| ("FAIL", format!("{error:#}")), |found| ("ok", found));
-        print(&format!("{verdict:<4}  {}: {}\n", check.name, printable(&text)))
+        tell(&format!("{verdict:<4}  {}: {}\n", check.name, printable(&text)))
     })
 }

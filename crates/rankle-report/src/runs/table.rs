@@ -41,7 +41,8 @@ fn brief(signature: &Signature, length: Length) -> String {
     format!("{} {}", signature.id(), cut(text, SIGNATURE, length))
 }
 
-pub fn table_text(table: &Table, is_usual: bool, length: Length) -> String {
+pub fn table_text(table: &Table, is_usual: bool, length: Length, room: Option<usize>) -> String {
+    let room = room.unwrap_or(WIDTH);
     if table.rows.is_empty() {
         return "no runs yet; record one with `rankle run -- COMMAND`, add old ones with `rankle runs import`, or set RANKLE_DIR\n".into();
     }
@@ -70,7 +71,7 @@ pub fn table_text(table: &Table, is_usual: bool, length: Length) -> String {
     let note = column("note", &|row| (!row.note.is_empty()).then(|| cut(&row.note, NOTE, length)));
     let used: usize = own.iter().chain([&note]).flatten().map(|column| width(column) + 2).sum();
     let chosen =
-        columns::choose(table, first..table.rows.len(), WIDTH.saturating_sub(used).max(WIDTH / 3), length);
+        columns::choose(table, first..table.rows.len(), room.saturating_sub(used).max(room / 4), length);
     let has_unknown = chosen.columns.iter().flatten().any(|cell| cell == "?");
     let mut grid = Vec::from_iter(own.into_iter().flatten().chain(chosen.columns).chain(note));
     grid.iter_mut().flatten().for_each(|cell| *cell = printable(cell));

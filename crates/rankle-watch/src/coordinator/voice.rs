@@ -5,6 +5,7 @@ use crate::Render;
 use rankle_model::{Batch, Report};
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 
@@ -40,7 +41,7 @@ impl Voice {
     fn print(&mut self, report: &Report) {
         // A dying job often stops in the middle of a line.
         let gap = if report.findings.iter().any(|finding| finding.kind.is_failure()) { "\n" } else { "" };
-        self.utter(format!("{gap}{}", (self.render.text)(report)));
+        self.utter(format!("{gap}{}", (self.render.text)(report, self.stderr.as_fd())));
     }
 
     fn utter(&mut self, text: String) {
@@ -85,7 +86,7 @@ impl Voice {
             let _ = std::thread::Builder::new().name("notify".into()).spawn(move || {
                 if let Err(error) = notify.run(&notice, &stderr) {
                     let notes = vec![format!("warning: the command of --notify failed: {error:#}")];
-                    write(&stderr, &(render.text)(&Report { notes, ..Report::default() }));
+                    write(&stderr, &(render.text)(&Report { notes, ..Report::default() }, stderr.as_fd()));
                 }
                 drop(running);
             });

@@ -62,10 +62,9 @@ impl Options {
 /// Returns the exit code for `rankle run`.
 pub fn run(options: Options, render: Render) -> i32 {
     let say = |note: String| {
-        drop(
-            std::io::stderr()
-                .write_all((render.text)(&Report { notes: vec![note], ..Report::default() }).as_bytes()),
-        )
+        let text =
+            (render.text)(&Report { notes: vec![note], ..Report::default() }, std::io::stderr().as_fd());
+        drop(std::io::stderr().write_all(text.as_bytes()))
     };
     let not_started = |error: std::io::Error| {
         say(format!(

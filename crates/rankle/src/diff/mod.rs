@@ -2,7 +2,7 @@
 
 use crate::explain::{Loaded, Request, load};
 use crate::runs::records::locate;
-use crate::{FAILED, print};
+use crate::{FAILED, print, tell};
 use anyhow::{Context, Result, ensure};
 use rankle_diagnose::positions::{self, Position};
 use rankle_diff::{Digest, Side};
@@ -150,9 +150,9 @@ pub fn diff(Diff { a, b, json, verbose }: Diff) -> Result<()> {
         comparison.notes.push("A and B are one and the same run; `rankle runs` lists the others".to_owned());
     }
     let subjects = inputs.each_ref().map(Input::subject);
-    print(&match (json, verbose) {
-        (true, _) => rankle_report::diff::json(&subjects, &comparison, verbose),
-        (false, true) => rankle_report::diff::text(&subjects, &comparison, Length::Whole),
-        (false, false) => rankle_report::diff::text(&subjects, &comparison, Length::Screen),
-    })
+    match (json, verbose) {
+        (true, _) => print(&rankle_report::diff::json(&subjects, &comparison, verbose)),
+        (false, true) => tell(&rankle_report::diff::text(&subjects, &comparison, Length::Whole)),
+        (false, false) => tell(&rankle_report::diff::text(&subjects, &comparison, Length::Screen)),
+    }
 }

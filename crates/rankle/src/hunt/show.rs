@@ -5,7 +5,7 @@ use super::history::{History, Search};
 use super::plan::{Plan, Space};
 use super::store::Store;
 use super::verdict::Verdict;
-use crate::{complain, print};
+use crate::{complain, print, tell};
 use anyhow::Result;
 use rankle_diagnose::shell_word;
 use rankle_report::hunt::{self, Account, Answer, Forecast, Trial};
@@ -78,7 +78,7 @@ fn read(store: &Store) -> Result<Account> {
 }
 
 pub fn report(account: &Account, json: bool) -> Result<()> {
-    print(&if json { hunt::json(account) } else { hunt::text(account) })
+    if json { print(&hunt::json(account)) } else { tell(&hunt::text(account)) }
 }
 
 pub fn status(name: Option<String>, json: bool) -> Result<()> {
@@ -88,7 +88,7 @@ pub fn status(name: Option<String>, json: bool) -> Result<()> {
     let readable =
         |store: &Store| read(store).inspect_err(|error| complain(&format!("warning: {error:#}"))).ok();
     let accounts = Vec::from_iter(Store::all().iter().filter_map(readable));
-    print(&if json { hunt::list_json(&accounts) } else { hunt::list_text(&accounts) })
+    if json { print(&hunt::list_json(&accounts)) } else { tell(&hunt::list_text(&accounts)) }
 }
 
 /// `plan` is without its secrets.
@@ -123,5 +123,5 @@ pub fn dry_run(plan: &Plan, store: &Store, mut history: History, json: bool) -> 
             forecast.most_nodes = cost::nodes(plan, &history, &vec![sizes.len() - 1]);
         }
     }
-    print(&if json { hunt::forecast_json(&forecast) } else { hunt::forecast_text(&forecast) })
+    if json { print(&hunt::forecast_json(&forecast)) } else { tell(&hunt::forecast_text(&forecast)) }
 }

@@ -5,7 +5,7 @@ use super::routes::{self, Launcher, Route};
 use super::wire::Plan;
 use super::{child, dispatch, now};
 use crate::store::Store;
-use crate::{complain, print};
+use crate::{complain, print, tell};
 use anyhow::{Context, Result, bail, ensure};
 use rankle_diagnose::shell_word;
 use rankle_model::Scheduler;
@@ -73,11 +73,11 @@ pub fn check(arguments: Check) -> Result<()> {
     {
         complain(&format!("warning: {error:#}; set RANKLE_DIR to a folder that you can write"));
     }
-    print(&match (arguments.json, arguments.verbose) {
-        (true, _) => nodes::check_json(&judged, &kept),
-        (_, true) => nodes::check_text(&judged, &kept, Length::Whole),
-        _ => nodes::check_text(&judged, &kept, Length::Screen),
-    })?;
+    match (arguments.json, arguments.verbose) {
+        (true, _) => print(&nodes::check_json(&judged, &kept)),
+        (_, true) => tell(&nodes::check_text(&judged, &kept, Length::Whole)),
+        _ => tell(&nodes::check_text(&judged, &kept, Length::Screen)),
+    }?;
     if child::is_interrupted() {
         bail!("interrupted; the results so far are above");
     }

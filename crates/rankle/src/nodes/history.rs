@@ -3,7 +3,7 @@
 use super::arguments;
 use crate::runs::{read_text, records};
 use crate::store::Store;
-use crate::{complain, print};
+use crate::{complain, print, tell};
 use anyhow::{Context, Result};
 use rankle_model::{Run, counted};
 use rankle_nodes::sheet::{self, Hints};
@@ -31,11 +31,11 @@ pub fn history(arguments: arguments::History) -> Result<()> {
     let visit = |found: records::Found| trial(&found.open()?.run);
     let trials = records::visit(&rankle_watch::records_folder(), visit).unwrap_or_default();
     let history = History::new(&sweeps, &trials);
-    print(&match (arguments.json, arguments.verbose) {
-        (true, _) => nodes::history_json(&history),
-        (_, true) => nodes::history_text(&history, Length::Whole),
-        _ => nodes::history_text(&history, Length::Screen),
-    })
+    match (arguments.json, arguments.verbose) {
+        (true, _) => print(&nodes::history_json(&history)),
+        (_, true) => tell(&nodes::history_text(&history, Length::Whole)),
+        _ => tell(&nodes::history_text(&history, Length::Screen)),
+    }
 }
 
 fn read_sheet(file: &Path, hints: &Hints) -> Result<Vec<Sweep>> {

@@ -13,7 +13,7 @@ pub use arguments::Runs;
 pub use import::read_text;
 
 use crate::store::Store;
-use crate::{complain, print};
+use crate::{complain, print, tell};
 use anyhow::{Context, Result, ensure};
 use arguments::{Action, List, Why};
 use rankle_report::{Length, runs as report};
@@ -67,11 +67,16 @@ fn is_usual(folder: Option<&Path>) -> bool {
 
 fn list(List { folder, json, csv, verbose }: List) -> Result<()> {
     let table = table(folder.as_deref())?;
-    print(&match (json, csv) {
-        (true, _) => report::table_json(&table),
-        (_, true) => rankle_runs::sheet::write(&table)?,
-        _ => report::table_text(&table, is_usual(folder.as_deref()), length(verbose)),
-    })
+    match (json, csv) {
+        (true, _) => print(&report::table_json(&table)),
+        (_, true) => print(&rankle_runs::sheet::write(&table)?),
+        _ => tell(&report::table_text(
+            &table,
+            is_usual(folder.as_deref()),
+            length(verbose),
+            crate::output::width(),
+        )),
+    }
 }
 
 fn why(Why { folder, signature, json, verbose }: Why) -> Result<()> {
@@ -87,8 +92,8 @@ fn why(Why { folder, signature, json, verbose }: Why) -> Result<()> {
     );
     let why = rankle_runs::why::why(&table, &is_asked);
     let answer = report::Answer { table: &table, why: &why, failures: &failures };
-    print(&match json {
-        true => report::why_json(&answer),
-        false => report::why_text(&answer, is_usual(folder.as_deref()), length(verbose)),
-    })
+    match json {
+        true => print(&report::why_json(&answer)),
+        false => tell(&report::why_text(&answer, is_usual(folder.as_deref()), length(verbose))),
+    }
 }

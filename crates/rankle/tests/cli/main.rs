@@ -56,6 +56,7 @@ mod slurm;
 mod snapshots;
 mod support;
 mod survival;
+mod terminal;
 mod torch;
 mod transparency;
 mod verdicts;
