@@ -13,12 +13,16 @@ fn labels<'a>(account: &'a Account, places: &[usize]) -> Vec<&'a String> {
 }
 
 fn of_settings(account: &Account, answer: &settings::Answer) -> Value {
+    let condition = |way: &settings::Condition| json!({"with": labels(account, &way.with), "without": labels(account, &way.without)});
     json!({
         "necessary": labels(account, &answer.necessary),
         "harmful": labels(account, &answer.harmful),
         "irrelevant": labels(account, &answer.irrelevant),
         "undecided": labels(account, &answer.undecided),
         "sufficient": Vec::from_iter(answer.sufficient.iter().map(|set| labels(account, set))),
+        "passes_when": Vec::from_iter(answer.safe_when.iter().map(condition)),
+        "remaining_rate": super::settings::when_safe(account, answer).map(|(_, remaining)| rate(remaining)),
+        "unusable": labels(account, &answer.unusable),
         "untried": account.untried,
     })
 }

@@ -67,6 +67,24 @@ fn both_either_harmful_and_alternatives() {
 }
 
 #[test]
+fn harm_that_depends_on_other_settings_is_worded_so() {
+    let lab = Lab::idle();
+    let text =
+        |rest: &str| lab.run(&format!("rankle hunt settings --try A=1 B=1 {rest}")).expect_code(0).stdout;
+    assert_mentions(
+        &text(r#"-- sh -c '[ "$A$B" != 11 ]'"#),
+        &["fails only with A=1 and B=1 together", "run the job without A=1\n", "is still plausible"],
+    );
+    let rescued = text(r#"-- sh -c '[ -n "$A" -o -z "$B" ]'"#);
+    assert_mentions(&rescued, &["the job passes with A=1, or else without B=1 ("]);
+    let answer = hunt(&lab, "status settings-2");
+    let ways = json!([{"with": ["A=1"], "without": []}, {"with": [], "without": ["B=1"]}]);
+    assert_has(&answer, json!({"passes_when": ways}));
+    assert!(answer["remaining_rate"]["high"].as_f64().unwrap() > 0.0, "{answer:#}");
+    assert_mentions(&text(r#"--setup '[ -z "$B" ]' -- printenv A"#), &["no trial with B=1 could be run"]);
+}
+
+#[test]
 fn a_setting_that_is_off_is_absent_or_the_shells_other_value() {
     let lab = Lab::idle();
     let job = r#"sh -c 'echo "${A-none} $B" >>seen; [ "$A$B" = 1new ]'"#;
