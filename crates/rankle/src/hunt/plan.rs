@@ -3,6 +3,7 @@
 use super::arguments::{Action, Course, Trials, Watch};
 use super::{between, fill, git};
 use anyhow::{Context, Result, bail, ensure};
+use rankle_hunt::ordered::MOST_SIZES;
 use rankle_hunt::settings::MOST;
 use rankle_model::fingerprint::UNSET;
 use rankle_watch::{Secrets, own_environment};
@@ -233,6 +234,11 @@ fn scale(range: Option<(u64, u64)>, mut sizes: Vec<u64>) -> Result<Space> {
     }
     sizes.sort_unstable();
     sizes.dedup();
+    ensure!(
+        sizes.len() <= MOST_SIZES,
+        "{} sizes are too many; give --sizes {MOST_SIZES} at most",
+        sizes.len()
+    );
     Ok(Space::Sizes(sizes))
 }
 

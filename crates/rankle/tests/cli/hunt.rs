@@ -254,6 +254,7 @@ fn bad_input_is_refused_with_its_cause() {
         ("settings --try A=1 -- sbatch job.sh", "--sbatch"),
         ("settings --between a b -- true", "cannot read a"),
         ("scale --from 8 --to 2 -- true {}", "smaller size first"),
+        ("scale --sizes $(seq -s, 257) -- true {}", "256 at most"),
         ("scale --from 0 --to 2 -- true {}", "above zero"),
         ("scale --from 1 --to 2 -- true", "put {} where the size"),
         ("versions --values a,b,a -- true {}", "twice"),
