@@ -3,6 +3,7 @@
 use super::{Account, Answer, Outcome, Stop, Trial, amount, joined, ordered, percent, settings};
 use rankle_hunt::Rate;
 use rankle_model::counted;
+use std::collections::HashSet;
 
 /// The reasons for setting trials aside, and the open trials, that a screen has room for.
 const ROOM: usize = 4;
@@ -66,14 +67,16 @@ fn tally(account: &Account) -> Vec<String> {
         let example = record.map_or(String::new(), |record| format!("; see `rankle explain {record}`"));
         lines.push(format!("{count} failed with {signature}{example}"));
     }
-    let unrun = account.trials.iter().filter_map(|trial| match &trial.outcome {
-        Outcome::SetAside(why) => {
+    let mut seen = HashSet::new();
+    let unrun = Vec::from_iter(account.trials.iter().filter_map(|trial| match &trial.outcome {
+        Outcome::SetAside(why) if seen.insert((&trial.point, why)) => {
             Some(format!("{} was set aside: {why}; see {}", tried(account, trial), trial.folder))
         }
         _ => None,
-    });
-    lines.extend(unrun.take(ROOM));
-    lines.extend((aside > ROOM).then(|| format!("{} more were set aside; see --json", aside - ROOM)));
+    }));
+    let more = unrun.len().saturating_sub(ROOM);
+    lines.extend(unrun.into_iter().take(ROOM));
+    lines.extend((more > 0).then(|| format!("{more} more were set aside; see --json")));
     let open = account.trials.iter().filter(|trial| trial.outcome == Outcome::Open).take(ROOM);
     lines
         .extend(open.map(|trial| format!("trial {} has not ended: {}", trial.number, tried(account, trial))));

@@ -174,6 +174,16 @@ fn a_finished_hunt_starts_anew_when_its_program_has_changed() {
 }
 
 #[test]
+fn the_report_repeats_nothing_and_asks_for_no_size_below_one() {
+    let lab = Lab::idle();
+    let text = lab.run("rankle hunt scale --from 1 --to 2 -- false {}").expect_code(0).stdout;
+    assert_mentions(&text, &["next: find what the failure depends on at size 1"]);
+    let job = "sh -c 'case {} in 3) exit 125;; 4) exit 1;; esac'";
+    let text = lab.run(&format!("rankle hunt versions --values 1,2,3,4 -- {job}")).expect_code(0).stdout;
+    assert_eq!(text.matches("version 3 was set aside").count(), 1, "{text}");
+}
+
+#[test]
 fn a_failure_that_never_shows_is_said_not_to() {
     let lab = Lab::idle();
     assert_has(
