@@ -121,7 +121,8 @@ fn pursue(plan: &Plan, head: &Head, earlier: Option<Store>, course: Course) -> R
     drop(lease);
     let history = &driver.history;
     if stop != Stop::Stuck || history.done() > 0 {
-        show::report(&show::account(shown, &store, history, driver.search.answer()), course.json)?;
+        let account = show::account(shown, &store, history, driver.search.answer());
+        show::report(&account, course.json).or_else(|error| has_hung_up().then_some(()).ok_or(error))?;
     }
     match stop {
         Stop::Interrupted => {
@@ -152,4 +153,9 @@ fn survive_logout() {
     let action = SigAction::new(SigHandler::Handler(go_on), SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the handler does nothing.
     let _ = unsafe { sigaction(Signal::SIGHUP, &action) };
+}
+
+/// The terminal is gone, and the answer waits in `rankle hunt status`.
+fn has_hung_up() -> bool {
+    nix::unistd::isatty(std::io::stdout()) == Err(nix::errno::Errno::EIO)
 }

@@ -60,6 +60,20 @@ fn a_hang_up_changes_nothing() {
 }
 
 #[test]
+fn with_its_terminal_closed_it_finishes_and_exits_with_0() {
+    let lab = Lab::idle();
+    script(&lab, "job", "until [ -e go ]; do sleep 0.02; done; [ $1 -lt 4 ]");
+    let close = "import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0: os.execvp(sys.argv[1], sys.argv[1:])
+os.read(terminal, 1); os.close(terminal); open('go', 'w')
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
+    script(&lab, "close.py", close);
+    lab.run(&format!("python3 close.py {LINE}")).expect_code(0);
+    assert_has(&hunt(&lab, "status scale-1"), json!({"first_failing": "4", "state": "finished"}));
+}
+
+#[test]
 fn ctrl_c_stops_the_trial_and_does_not_count_it() {
     let lab = Lab::idle();
     let job = start_and_hold(&lab);
