@@ -50,6 +50,37 @@ fn a_trial_that_died_with_the_hunt_is_no_failure() {
     assert_eq!(answer["log"][2]["outcome"], "lost");
 }
 
+/// Only a stand-in for sbatch can kill the hunt before it has heard of the job.
+#[test]
+fn killed_while_it_submits_it_finds_the_job_by_its_name() {
+    let lab = Lab::idle();
+    let sbatch = r#"#!/bin/sh
+        while [ $# -gt 0 ]; do case $1 in --job-name) name=$2;; --wrap) line=$2;; esac; shift; done
+        echo "$name|None" >queue/$name
+        [ -e killed ] || { touch killed; kill -9 $PPID; }
+        (until [ -e go ]; do sleep 0.02; done; sh -c "$line"; rm queue/$name) >/dev/null 2>&1 &
+        echo 1"#;
+    script(&lab, "bin/sbatch", sbatch);
+    script(&lab, "bin/squeue", "#!/bin/sh\ntouch asked; cat queue/* 2>/dev/null; true");
+    script(&lab, "job", "echo $1 >>count");
+    lab.run("sh -c 'chmod +x bin/sbatch bin/squeue; mkdir queue'").expect_code(0);
+    let line = LINE.replace("--json", "--json --slurm --max-trials 2");
+    let first = lab.start(&line);
+    first.until("the kill", || {
+        (lab.path("killed").exists() && lab.running("rankle").is_empty()).then_some(())
+    });
+    let second = lab.start(&line);
+    second.until("a look at the queue", || lab.path("asked").exists().then_some(()));
+    script(&lab, "go", "");
+    let answer = parse(second.wait());
+    assert_eq!(
+        (&answer["log"][0]["outcome"], lines(&lab, "count").len()),
+        (&json!("passed"), 2),
+        "{answer:#}"
+    );
+    first.wait().expect_code(137);
+}
+
 #[test]
 fn a_hang_up_changes_nothing() {
     let lab = Lab::idle();
