@@ -95,7 +95,7 @@ pub struct Account {
     pub trials: Vec<Trial>,
     /// The differences between two runs that no trial can make.
     pub untried: Vec<String>,
-    /// The variables that did not reach every rank.
+    /// The variables that some rank did not have as its trial set them.
     pub undelivered: Vec<String>,
 }
 

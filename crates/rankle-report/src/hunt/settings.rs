@@ -102,8 +102,8 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
     }
     if !account.undelivered.is_empty() {
         parts.warnings.push(format!(
-            "some ranks did not get {}, so the answer may be wrong; have the launcher pass that on, as `mpirun -x \
-             NAME` and `srun --export=ALL` do",
+            "some ranks did not have {} as the trial set it, so the answer may be wrong; see that no script sets \
+             that, and that the launcher passes it on, as `mpirun -x NAME` does",
             account.undelivered.join(", ")
         ));
     }

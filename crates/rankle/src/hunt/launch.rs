@@ -119,6 +119,7 @@ impl<'a> Launcher<'a> {
             command: plan.command.clone(),
             watch: Watch { stall_after, ..plan.watch.clone() },
             tags,
+            withheld: plan.space.withheld(&trial.point),
             record: self.store.record(number),
             is_job: trial.job.is_some(),
             timeout,

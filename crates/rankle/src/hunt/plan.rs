@@ -109,6 +109,13 @@ impl Space {
         }
     }
 
+    /// The values of the settings that are off.
+    pub fn withheld(&self, point: &Point) -> Vec<(String, String)> {
+        let Space::Settings { settings, .. } = self else { return Vec::new() };
+        let off = settings.iter().enumerate().filter(|(at, _)| !point.contains(at));
+        off.filter_map(|(_, setting)| Some((setting.name.clone(), setting.on.clone()?))).collect()
+    }
+
     /// Each variable that the hunt decides on.
     pub fn variables(&self, point: &Point) -> Vec<(String, Option<String>)> {
         let Space::Settings { settings, .. } = self else { return Vec::new() };

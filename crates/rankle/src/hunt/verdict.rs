@@ -4,7 +4,7 @@ use crate::nodes::last_output;
 use rankle_diagnose::Detail;
 use rankle_diagnose::logs::{self, Seen};
 use rankle_logs::Catalogue;
-use rankle_model::fingerprint::{Key, Section};
+use rankle_model::fingerprint::{HIDDEN, Key, Section};
 use rankle_model::{Certainty, Fate, Kind, Report, Run, Seconds};
 use rankle_runs::Outcome;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub struct Ending {
     pub seconds: Seconds,
     #[serde(default)]
     pub nodes: u32,
-    /// The variables that were set and that some ranks did not get.
+    /// The variables that some ranks did not have as the trial meant them to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
 }
@@ -118,17 +118,26 @@ fn with_output(report: Report, output: &Path) -> Report {
     report
 }
 
-/// A launcher may start ranks without the environment, and a setting would then seem irrelevant.
-pub fn undelivered(run: &Run, variables: &[(String, Option<String>)]) -> Vec<String> {
+/// A launcher may start ranks without the environment, or a script set a variable itself, and a setting
+/// would then seem irrelevant. `withheld` are the settings that the trial was not to have.
+pub fn undelivered(
+    run: &Run,
+    variables: &[(String, Option<String>)],
+    withheld: &[(String, String)],
+) -> Vec<String> {
     let print = &run.fingerprint;
-    let is_known = print.section(Section::Variable).next().is_some();
-    let lacks = |key: &Key| {
-        !print.facts.contains_key(key)
-            || print.exceptions.iter().any(|odd| odd.key == *key && odd.value.is_none())
+    let is_amiss = |(name, meant): &&(String, Option<String>)| {
+        let key = Key::new(Section::Variable, name);
+        let others = print.exceptions.iter().filter(|odd| odd.key == key).map(|odd| odd.value.as_deref());
+        let is_wrong = |value: Option<&str>| match (value, meant) {
+            (None, meant) => meant.is_some(),
+            (Some(value), _) if value.contains(HIDDEN) => false,
+            // A launcher adds its own folders to a search path.
+            (Some(value), Some(meant)) => !format!(":{value}:").contains(&format!(":{meant}:")),
+            (Some(value), None) => withheld.iter().any(|other| (&other.0, &*other.1) == (name, value)),
+        };
+        !key.is_noise() && others.chain([print.get(Section::Variable, name)]).any(is_wrong)
     };
-    let set = variables
-        .iter()
-        .filter(|(_, value)| value.is_some())
-        .map(|(name, _)| Key::new(Section::Variable, name));
-    set.filter(|key| is_known && !key.is_noise() && lacks(key)).map(|key| key.name).collect()
+    let is_known = print.section(Section::Variable).next().is_some();
+    variables.iter().filter(|_| is_known).filter(is_amiss).map(|(name, _)| name.clone()).collect()
 }

@@ -54,6 +54,9 @@ pub struct Trial {
     pub command: Vec<String>,
     pub watch: Watch,
     pub tags: Vec<String>,
+    /// The settings that are off.
+    #[serde(default)]
+    pub withheld: Vec<(String, String)>,
     pub record: PathBuf,
     pub is_job: bool,
     pub timeout: Option<Duration>,
@@ -161,7 +164,7 @@ impl Order {
         (run.exit_code, run.ended) = (run.exit_code.or(code), true);
         Ok(Ending {
             nodes: own_nodes.unwrap_or(run.hosts.len() as u32).max(1),
-            undelivered: verdict::undelivered(&run, &self.variables),
+            undelivered: verdict::undelivered(&run, &self.variables, &trial.withheld),
             ..verdict::verdict(&run, &self.folder.output(), cut, trial.is_job).into()
         })
     }

@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::{assert_has, hunt, lines, parse, script, versions};
+use crate::expect::assert_mentions;
 use crate::support::{Cluster, Lab, Mpi, source};
 
-on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes, crawl_that_run_spares_is_ended);
+on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes, crawl_that_run_spares_is_ended, settings_that_a_script_undoes);
 on_mpis!([openmpi]: size_that_crashes_on_slurm);
 
 const HALO: &str = "flaky/halo.c";
@@ -21,6 +22,13 @@ fn settings_that_end_a_deadlock(lab: &Lab, mpi: &Mpi) {
     );
     assert_has(&answer, json!({"signatures": ["hang in exchange_halo"]}));
     assert_eq!(lab.processes(), []);
+}
+
+fn settings_that_a_script_undoes(lab: &Lab, mpi: &Mpi) {
+    let job = mpi.job(lab, 2, HALO, "0");
+    script(lab, "job", &format!("unset A; export B=2 C=1 D=${{D:-0}} E=/more:$E\n{job}"));
+    let answer = hunt(lab, "settings --try A=1 B=1 C=1 D=1 E=/own --max-trials 5 -- sh job");
+    assert_mentions(answer["warnings"][0].as_str().unwrap_or_default(), &["did not have A, B, C as"]);
 }
 
 fn commit_that_crashes(lab: &Lab, mpi: &Mpi) {
