@@ -76,7 +76,7 @@ fn place(finding: &Finding) -> Option<&Frame> {
 fn function(frame: &Frame) -> Option<String> {
     static ADDED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"\.(?:isra|constprop|part|cold|lto_priv|llvm|_omp_fn)[.0-9]*| \[clone [^\]]*\]|\[abi:[a-z0-9]+\]",
+            r"\.(?:isra|constprop|part|cold|lto_priv|llvm|_omp_fn|omp_outlined|specialized|__uniq|[0-9])[.0-9]*| \[clone [^\]]*\]|\[abi:[a-z0-9]+\]",
         )
     });
     let name = frame.function.as_deref().filter(|name| *name != "??" && !name.contains("+0x"))?;
@@ -91,10 +91,17 @@ fn function(frame: &Frame) -> Option<String> {
     Some(ADDED.replace_all(name, "").chars().filter(is_outside).collect())
 }
 
-/// `libucp.so` for `libucp.so.0.0.0`.
+/// `libucp.so` for `libucp.so.0.0.0`, and `solver` for `solver-1.8`.
 fn module(frame: &Frame) -> Option<String> {
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?:-[vr]?[0-9]+(?:-|$)|[-_.][vr]?[0-9]+\.[0-9]|[0-9]+\.[0-9]|\.cpython-).*")
+    });
     let name = frame.module_name();
-    Some(name.find(".so.").map_or(name, |at| &name[..at + 3]).to_owned()).filter(|name| !name.is_empty())
+    let (stem, ending) = match name.split_once(".so.").map(|parts| parts.0).or(name.strip_suffix(".so")) {
+        Some(stem) => (stem, ".so"),
+        None => (name, ""),
+    };
+    Some(VERSION.replace(stem, "").into_owned() + ending).filter(|name| !name.is_empty())
 }
 
 fn detail(finding: &Finding, has_function: bool) -> Option<String> {
@@ -247,6 +254,17 @@ mod tests {
         let crash = |place| text(Kind::InvalidMemoryAccess, Some(place), "rank 1 died of SIGSEGV", "");
         assert_eq!(crash("/lib/libucp.so.0.0.0"), "invalid-memory-access in libucp.so");
         assert_eq!(crash("Grid<std::pair<int, int> >::step.isra.0"), "invalid-memory-access in Grid::step");
+        for (place, name) in [
+            ("/solver-1.8", "solver"),
+            ("/solver_v2.1.x", "solver"),
+            ("/solver_3d", "solver_3d"),
+            ("/libc-2.28.so", "libc.so"),
+            ("/libmkl_avx512.so.2", "libmkl_avx512.so"),
+            ("/_grid.cpython-311-x86_64-linux-gnu.so", "_grid.so"),
+            ("contained.3925", "contained"),
+        ] {
+            assert_eq!(crash(place), format!("invalid-memory-access in {name}"));
+        }
         assert_eq!(crash("<module>"), "invalid-memory-access in <module>");
     }
 }

@@ -65,8 +65,8 @@ pub fn is_stalled(report: &Report) -> bool {
     report.findings.iter().any(|finding| !finding.kind.is_failure())
 }
 
-/// `is_job` says that the trial is a batch job, whose time limit is its own.
-pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool) -> Verdict {
+/// `is_job` says that the trial is a batch job, whose time limit is its own. `value` is what `{}` stood for.
+pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool, value: Option<&str>) -> Verdict {
     let mut report = crate::diagnose(run, false);
     let fate = run.cutoff.as_ref().and_then(|cutoff| cutoff.fate).filter(|fate| fate.is_final());
     let is_out_of_time = is_job && fate == Some(Fate::TimeLimit);
@@ -90,6 +90,10 @@ pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool) -> Verd
     if run.exit_code != Some(0) && report.findings.is_empty() && !last_output(output).is_empty() {
         report = with_output(report, output);
     }
+    if let Some(value) = value {
+        let frames = report.findings.iter_mut().filter_map(|finding| finding.frame.as_mut());
+        frames.for_each(|frame| frame.module = without_value(&frame.module, value));
+    }
     let first = report.findings.first();
     let summary = || first.map_or(Cut::Interrupted.reason().to_owned(), |finding| finding.summary.clone());
     match (first.map(|finding| finding.kind), rankle_runs::outcome(run, &report)) {
@@ -104,6 +108,12 @@ pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool) -> Verd
         _ if run.exit_code == Some(137) => Verdict::Failed(Kind::Killed.name().to_owned()),
         _ => Verdict::Lost(summary()),
     }
+}
+
+/// A failure in a stripped binary is known by that file, and `solver-old` and `solver-new` are one program.
+fn without_value(path: &str, value: &str) -> String {
+    let word = regex::Regex::new(&format!(r"(^|[^[:alnum:]])v?{}($|[^[:alnum:]])", regex::escape(value)));
+    word.map_or(path.to_owned(), |word| word.replace_all(path, "$1{}$2").into_owned())
 }
 
 /// A launcher that starts no rank says why only in its output.

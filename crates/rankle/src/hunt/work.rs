@@ -165,7 +165,7 @@ impl Order {
         Ok(Ending {
             nodes: own_nodes.unwrap_or(run.hosts.len() as u32).max(1),
             undelivered: verdict::undelivered(&run, &self.variables, &trial.withheld),
-            ..verdict::verdict(&run, &self.folder.output(), cut, trial.is_job).into()
+            ..verdict::verdict(&run, &self.folder.output(), cut, trial.is_job, self.value.as_deref()).into()
         })
     }
 

@@ -95,3 +95,15 @@ fn versions_that_cannot_be_built_leave_a_range() {
         &["version 3 was set aside: the build failed"],
     );
 }
+
+#[test]
+fn one_crash_in_stripped_builds_of_other_names_is_one_failure() {
+    let lab = Lab::idle();
+    script(&lab, "s.c", "void pad(void) { PAD } int main(void) { return *(volatile int *)0; }");
+    let build = "cc -s -DPAD=\"$(echo {} | sed \"s/./main();/g\")\" -w -o solver-{} s.c";
+    let answer = hunt(&lab, &format!("versions --values old,newer --build '{build}' -- ./solver-{{}}"));
+    assert_has(
+        &answer,
+        json!({"first_failing": "old", "signatures": ["invalid-memory-access in solver-{}"]}),
+    );
+}
