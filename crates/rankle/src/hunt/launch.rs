@@ -113,7 +113,9 @@ impl<'a> Launcher<'a> {
         let (plan, trial) = (self.plan, &history.trials[&number]);
         let (stall_after, timeout) = cost::patience(plan, history, &trial.point);
         let mut tags = vec![format!("hunt={}", self.store.name)];
-        tags.extend(plan.space.value(&trial.point).map(|value| format!("{}={value}", plan.space.noun())));
+        // A record has a `commit` already.
+        let noun = if let Space::Sizes(_) = plan.space { "size" } else { "version" };
+        tags.extend(plan.space.value(&trial.point).map(|value| format!("{noun}={value}")));
         let task = Task::Trial(Box::new(Trial {
             setup: plan.setup.clone(),
             command: plan.command.clone(),
