@@ -7,13 +7,8 @@ use rankle_runs::Outcome;
 use serde_json::{Value, json};
 
 fn subject(subject: &Subject) -> Value {
-    let (outcome, signature) = match &subject.outcome {
-        Some(Outcome::Passed) => ("passed", None),
-        Some(Outcome::Failed(signature)) => ("failed", Some(&signature.text)),
-        Some(Outcome::Stopped) => ("stopped", None),
-        Some(Outcome::Unfinished) => ("unfinished", None),
-        None => ("unknown", None),
-    };
+    let outcome = subject.outcome.map_or("unknown", Outcome::word);
+    let signature = subject.outcome.and_then(Outcome::signature).map(|signature| &signature.text);
     json!({
         "name": subject.name,
         "kind": subject.kind,
