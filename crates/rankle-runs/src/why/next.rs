@@ -74,9 +74,17 @@ impl<'a> Lead<'a> {
         Some((self.key?, self.value(meets).to_owned()))
     }
 
-    /// Whether things are now as they were when runs failed more.
-    fn holds_now(&self) -> bool {
-        (0..self.factor.places.len()).rev().find_map(|run| self.meets(run)).unwrap_or(true)
+    /// Whether things are no longer as they were when runs failed more, so that no run can have that again.
+    /// What came and went, or is part of a job, comes back with the run that is repeated.
+    fn is_past(&self) -> bool {
+        let mut turns = Vec::from_iter((0..self.factor.places.len()).filter_map(|run| self.meets(run)));
+        turns.dedup();
+        let is_the_jobs = self.key.is_some_and(|key| match key.section {
+            Section::Variable => true,
+            Section::Binary | Section::Changed | Section::Git | Section::Launch => turns.len() > 2,
+            _ => can_set(key),
+        });
+        !is_the_jobs && turns.last() == Some(&false)
     }
 
     /// A count between the two at its threshold, if they are far apart.
@@ -165,10 +173,15 @@ pub(super) fn choose<'a>(
     };
     (next.set, next.purpose) = match (&settable[..], &fixed[..]) {
         ([], _) => (Vec::new(), Purpose::Repeat),
-        (_, [now, ..]) if now.holds_now() => {
-            (set(&settable, false), Purpose::Separate(keys(&fixed), keys(&settable)))
-        }
-        (_, [_, ..]) => (set(&settable, true), Purpose::Separate(keys(&settable), keys(&fixed))),
+        (_, [_, ..]) => match fixed.iter().partition::<Vec<&Lead>, _>(|lead| lead.is_past()) {
+            (past, _) if past.is_empty() => {
+                (set(&settable, false), Purpose::Separate(keys(&fixed), keys(&settable)))
+            }
+            (past, kept) => (
+                set(&settable, true),
+                Purpose::Separate([keys(&settable), keys(&kept)].concat(), keys(&past)),
+            ),
+        },
         ([only], []) => match only.middle().filter(|_| verdict == Verdict::Found) {
             Some(middle) => (vec![(only.key?, middle)], Purpose::Narrow(only.key?)),
             None => {

@@ -68,6 +68,17 @@ fn a_variable_that_came_with_an_upgrade_is_to_be_changed_back() {
 }
 
 #[test]
+fn a_failed_run_is_repeated_as_it_was_only_if_the_site_has_changed_since() {
+    let next_value = |other: &str, values: [&str; 2], failed: &[bool]| {
+        let run = |&bad: &bool| (factors(&[("FI_X", &bad), (other, &values[usize::from(bad)])]), bad);
+        let table = table(failed.iter().map(run));
+        why(&table, &|_| true).next.unwrap().set[0].1.clone()
+    };
+    assert_eq!(next_value("DB_URL", ["none", "x://[hidden]@db"], &[true, false].repeat(7)), "false");
+    assert_eq!(next_value("system", ["new", "old"], &[[true; 7], [false; 7]].concat()), "true");
+}
+
+#[test]
 fn a_threshold_is_found_and_explains_what_only_follows_it() {
     let table = table((0..80).map(|day| {
         let nodes = [64, 256, 4096, 8192][day % 4];
