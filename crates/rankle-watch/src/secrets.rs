@@ -27,9 +27,12 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn new(environment: impl Iterator<Item = (String, String)>) -> Secrets {
-        let mut secrets = Secrets::default();
-        secrets.extend(environment.filter(|(name, value)| values::is_secret(name, value)).map(|pair| pair.1));
-        secrets
+        Secrets::default().with_those_of(environment)
+    }
+
+    pub fn with_those_of(mut self, variables: impl Iterator<Item = (String, String)>) -> Secrets {
+        self.extend(variables.filter(|(name, value)| values::is_secret(name, value)).map(|pair| pair.1));
+        self
     }
 
     /// A short value would be found by chance. The longest come first, since one may hold another.

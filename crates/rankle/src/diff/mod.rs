@@ -1,6 +1,7 @@
 //! `rankle diff`: reads both paths as `explain` does, and prints what differs.
 
 use crate::explain::{Loaded, Request, load};
+use crate::runs::logs::{hide, with_printed};
 use crate::runs::records::locate;
 use crate::{FAILED, print, tell};
 use anyhow::{Context, Result, ensure};
@@ -72,7 +73,7 @@ impl Input {
         if has_failed {
             std::process::exit(FAILED);
         }
-        let report = reports
+        let mut report = reports
             .into_iter()
             .next()
             .with_context(|| format!("{} has nothing to compare", path.display()))?;
@@ -91,18 +92,18 @@ impl Input {
             (None, Some(dumps)) => positions::of_dumps(dumps),
             (None, None) => Vec::new(),
         };
+        log.iter().for_each(|log| digest.finish(log));
+        let secrets = with_printed(Secrets::default(), &digest);
+        digest
+            .hide(|name, text| name.map_or_else(|| secrets.text(text), |name| secrets.variable(name, text)));
         let outcome = match (record.as_ref().map(|record| &record.run).or(cores.as_ref()), &log) {
-            (None, Some(log)) => rankle_runs::log_outcome(log, &report),
+            (None, Some(log)) => {
+                report.findings.iter_mut().for_each(|finding| hide(finding, &secrets));
+                rankle_runs::log_outcome(log, &report)
+            }
             (run, _) => rankle_runs::outcome(run.unwrap_or(&Run::default()), &report),
         };
-        let digest = log.filter(|log| !is_snapshot(log)).map(|log| {
-            digest.finish(&log);
-            let secrets = Secrets::new(digest.variables().map(|(name, value)| (name.into(), value.into())));
-            digest.hide(|name, text| {
-                name.map_or_else(|| secrets.text(text), |name| secrets.variable(name, text))
-            });
-            digest
-        });
+        let digest = log.filter(|log| !is_snapshot(log)).map(|_| digest);
         Ok(Input { name, record, cores, report, outcome, digest, positions })
     }
 

@@ -3,7 +3,9 @@
 use crate::explain::{catalogue, resolve};
 use anyhow::{Result, bail};
 use rankle_diagnose::Detail;
-use rankle_logs::{job_in_name, naming};
+use rankle_diff::Digest;
+use rankle_logs::line::Line;
+use rankle_logs::{Catalogue, job_in_name, naming};
 use rankle_model::log::Log;
 use rankle_model::{Finding, Kind, Report};
 use rankle_runs::{Imported, Outcome, Row};
@@ -61,8 +63,23 @@ fn explain(log: &mut Log) -> Report {
     report
 }
 
+/// With those that a log prints as variables, which its last words may repeat.
+pub fn with_printed(secrets: Secrets, digest: &Digest) -> Secrets {
+    secrets.with_those_of(digest.variables().map(|(name, value)| (name.into(), value.into())))
+}
+
+/// It takes a slower reading than the diagnosis does.
+fn digest(catalogue: &Catalogue, files: &[PathBuf], log: &Log) -> Digest {
+    let mut digest = Digest::default();
+    rankle_logs::read_aloud(catalogue, files, &mut |line: &Line| {
+        digest.add(line.place, line.whole, line.body, None)
+    });
+    digest.finish(log);
+    digest
+}
+
 /// As a record hides them, so that the signatures of the two agree.
-fn hide(finding: &mut Finding, secrets: &Secrets) {
+pub fn hide(finding: &mut Finding, secrets: &Secrets) {
     finding.evidence.iter_mut().for_each(|evidence| evidence.text = secrets.hide(&evidence.text, LINE));
     let (deed, words) = finding.summary.split_at(finding.summary.find(": ").unwrap_or(finding.summary.len()));
     finding.summary = secrets.text(deed) + &secrets.hide(words, LINE);
@@ -87,7 +104,11 @@ pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<V
         let mut report = explain(&mut log);
         let telling = report.findings.first().and_then(|finding| finding.evidence.first());
         let telling = files.iter().find(|file| telling.is_some_and(|line| file.ends_with(&line.source)));
-        report.findings.iter_mut().for_each(|finding| hide(finding, secrets));
+        let has_words =
+            Row::of_log(&log, &report).outcome.signature().is_some_and(|it| it.text.contains(": "));
+        let digest = if has_words { digest(&catalogue, &files, &log) } else { Digest::default() };
+        let secrets = with_printed(secrets.clone(), &digest);
+        report.findings.iter_mut().for_each(|finding| hide(finding, &secrets));
         let row = Row::of_log(&log, &report);
         let is_log = |file: &PathBuf| named.contains(file) || is_named_as_log(file);
         if row.outcome == Outcome::Unfinished && !files.iter().any(is_log) {

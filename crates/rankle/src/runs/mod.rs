@@ -6,7 +6,7 @@
 mod arguments;
 mod cache;
 mod import;
-mod logs;
+pub mod logs;
 pub mod records;
 
 pub use arguments::Runs;

@@ -256,3 +256,17 @@ fn runs_imports_and_listings_share_a_folder() {
     }
     assert_mentions(&printed(&lab, ""), &["28 runs: 4 failed, 24 passed"]);
 }
+
+#[test]
+fn a_secret_that_a_log_or_a_row_names_is_hidden_where_it_recurs() {
+    let lab = Lab::idle();
+    let log = "DB_PASSWORD=swordfish\nterminate called after throwing an instance of 'std::runtime_error'\n  \
+               what():  swordfish was refused\n";
+    write(&lab, "slurm-1.out", log);
+    write(&lab, "slurm-2.out", "step 1\n");
+    write(&lab, "a.csv", "API_TOKEN,result,note\nswordfish,hang,tried swordfish again\n");
+    printed(&lab, "import slurm-1.out a.csv");
+    assert_mentions(&printed(&lab, "--csv"), &["was refused", "tried [hidden] again"]);
+    lab.run("rankle diff --json slurm-1.out slurm-2.out >rankle-runs/diff.json").expect_code(0);
+    lab.run("grep -r swordfish rankle-runs").expect_code(1);
+}
