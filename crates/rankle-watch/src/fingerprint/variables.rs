@@ -3,7 +3,7 @@
 use crate::probe;
 use crate::run::enter::OLD_GLIBC;
 use crate::secrets::Secrets;
-use rankle_model::fingerprint::{Fact, Key, Section, UNSET};
+use rankle_model::fingerprint::{Fact, Key, Section, UNSET, module};
 use std::collections::{BTreeMap, HashMap};
 
 /// A longer value is cut here, in characters.
@@ -62,7 +62,7 @@ impl Hider {
                 String::from_iter(rest.by_ref().take(LONGEST)) + rest.next().map_or("", |_| "…")
             });
             if (section, &**name) == (Section::Variable, "LOADEDMODULES") {
-                facts.extend(modules(hidden));
+                facts.extend(hidden.split(':').filter(|loaded| !loaded.is_empty()).map(module));
             }
             facts.push((Key::new(section, self.secrets.path(name)), hidden.clone()));
         }
@@ -72,19 +72,6 @@ impl Hider {
         );
         facts
     }
-}
-
-fn modules(list: &str) -> impl Iterator<Item = Fact> {
-    list.split(':').filter(|module| !module.is_empty()).map(|module| {
-        // A name may have folders, and so may what follows the version: `mpi/openmpi/4.1.5/gcc`.
-        let mut slashes = module.match_indices('/').map(|found| found.0);
-        let at = slashes.find(|at| module[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
-        let (name, version) = match at.or(module.rfind('/')) {
-            Some(at) => (&module[..at], &module[at + 1..]),
-            None => (module, "loaded"),
-        };
-        (Key::new(Section::Module, name), version.to_owned())
-    })
 }
 
 #[cfg(test)]
@@ -114,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_module_has_a_name_and_a_version() {
-        let all = modules("gcc/12.2.0:mpi/openmpi/4.1.5/gcc:craype-x86-milan:tools/dev");
+        let all = "gcc/12.2.0:mpi/openmpi/4.1.5/gcc:craype-x86-milan:tools/dev".split(':').map(module);
         assert_eq!(
             Vec::from_iter(all.map(|(key, version)| key.name + " " + &version)),
             ["gcc 12.2.0", "mpi/openmpi 4.1.5/gcc", "craype-x86-milan loaded", "tools dev"]
