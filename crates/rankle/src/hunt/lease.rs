@@ -14,6 +14,8 @@ use std::time::{Duration, SystemTime};
 
 const BEAT: Duration = Duration::from_secs(15);
 pub const STALE: Duration = Duration::from_secs(90);
+/// A holder that has not written its name by then was killed before it could.
+const UNSIGNED: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub struct Holder {
@@ -52,6 +54,7 @@ pub fn state(path: &Path) -> State {
             .filter(|process| process.is_alive())
             .map_or(State::Ended, State::Here),
         _ if beat.elapsed().is_ok_and(|age| age > STALE) => State::Ended,
+        None if beat.elapsed().is_ok_and(|age| age > UNSIGNED) => State::Ended,
         holder => State::Elsewhere(holder.map_or("another node".to_owned(), |holder| holder.host), beat),
     }
 }
@@ -69,17 +72,13 @@ pub struct Lease {
 impl Lease {
     /// Each can be taken once. `None` if it has been.
     pub fn take(path: &Path) -> io::Result<Option<Lease>> {
-        let mut file = match File::create_new(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
-            file => file?,
-        };
         let Process { pid, started } = Process::new(std::process::id()).ok_or(ErrorKind::NotFound)?;
-        file.write_all(&serde_json::to_vec(&Holder {
-            host: rankle_watch::node_name(),
-            pid,
-            started,
-            world: world(),
-        })?)?;
+        let holder =
+            serde_json::to_vec(&Holder { host: rankle_watch::node_name(), pid, started, world: world() })?;
+        match File::create_new(path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
+            file => file?.write_all(&holder)?,
+        }
         let ((stop, stopped), beaten) = (mpsc::channel(), path.to_owned());
         let heart = std::thread::Builder::new().spawn(move || {
             while stopped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
@@ -118,6 +117,14 @@ mod tests {
         assert!(matches!(state(&path), State::Elsewhere(host, _) if host == "n2"));
         drop(lease);
         assert!(matches!(state(&path), State::Ended));
+    }
+
+    #[test]
+    fn one_that_was_never_signed_is_soon_free() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(state(file.path()).is_held());
+        touch(file.path(), SystemTime::now() - 2 * UNSIGNED);
+        assert!(!state(file.path()).is_held());
     }
 
     #[test]
