@@ -86,8 +86,10 @@ impl Launch<'_> {
                 // A script that gives each rank the nearest adapter does so on every node.
                 let is_share = SHARES.split(' ').any(has) || has("DEVICES") && !self.are_nodes(ranks);
                 // A rank that has failed early has yet to set what the others have.
-                let may_lack = key.section == Section::Changed || *ranks == RankSet::from(0);
-                !is_share && !key.is_noise() && (both.is_some() || !may_lack) && is_rare()
+                let may_lack = key.section == Section::Changed;
+                // Scripts have rank 0 alone log, profile or write.
+                let is_meant = is_share || *ranks == RankSet::from(0);
+                !is_meant && !key.is_noise() && (both.is_some() || !may_lack) && is_rare()
             }
             Section::Tag | Section::Launch | Section::Shape | Section::Git => false,
         }
@@ -231,6 +233,7 @@ mod tests {
         for (section, name, ranks, own, usual) in [
             (Section::Variable, "CUDA_VISIBLE_DEVICES", &[3][..], a, b),
             (Section::Variable, "VERBOSE", &[0], a, None),
+            (Section::Variable, "VERBOSE", &[0], a, b),
             (Section::Variable, "PATH", &[0, 1], a, b),
             (Section::Variable, "LEADER", &[0, 2, 4, 6], a, b),
             (Section::Changed, "FI_PROVIDER", &[3], None, a),
