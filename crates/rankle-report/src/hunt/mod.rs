@@ -91,6 +91,8 @@ pub struct Account {
     /// `None` if it runs, or was killed.
     pub stop: Option<Stop>,
     pub is_running: bool,
+    /// They are not stored, so only its own command resumes it.
+    pub has_secrets: bool,
     pub signatures: Vec<String>,
     pub trials: Vec<Trial>,
     /// The differences between two runs that no trial can make.

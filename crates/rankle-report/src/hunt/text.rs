@@ -85,14 +85,20 @@ fn tally(account: &Account) -> Vec<String> {
 
 /// What to do about a hunt that has not finished.
 fn going_on(account: &Account) -> Option<String> {
-    let (resume, asked) = (format!("rankle hunt resume {}", account.name), percent(account.asked));
+    let (resume, with) = match account.has_secrets {
+        true => ("run its command again".to_owned(), " with"),
+        false => (format!("rankle hunt resume {}", account.name), ""),
+    };
+    let asked = percent(account.asked);
     Some(match account.stop {
         _ if account.is_running => format!("wait: it still runs, until it is {asked} sure"),
         Some(Stop::Finished) => return None,
         Some(Stop::MaxTrials) => {
-            format!("it reached --max-trials; {resume} --max-trials {}", 2 * account.done())
+            format!("it reached --max-trials; {resume}{with} --max-trials {}", 2 * account.done())
         }
-        Some(Stop::Budget) => format!("the budget has no room for another trial; {resume} --budget AMOUNT"),
+        Some(Stop::Budget) => {
+            format!("the budget has no room for another trial; {resume}{with} --budget AMOUNT")
+        }
         Some(Stop::Interrupted | Stop::Stuck) | None => resume,
     })
 }

@@ -121,10 +121,13 @@ fn pursue(plan: &Plan, head: &Head, earlier: Option<Store>, course: Course) -> R
     drop(lease);
     let history = &driver.history;
     if stop != Stop::Stuck || history.done() > 0 {
-        let account = show::account(shown, &store, history, driver.search.answer());
+        let account = show::account(head, &store, history, driver.search.answer());
         show::report(&account, course.json).or_else(|error| has_hung_up().then_some(()).ok_or(error))?;
     }
     match stop {
+        Stop::Interrupted if head.secrets.is_some() => {
+            bail!("interrupted; to go on, run the same command again")
+        }
         Stop::Interrupted => {
             bail!("interrupted; to go on, run the same command again, or `rankle hunt resume {name}`")
         }

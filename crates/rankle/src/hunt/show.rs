@@ -3,7 +3,7 @@
 use super::cost;
 use super::history::{History, Search};
 use super::plan::{Plan, Space};
-use super::store::Store;
+use super::store::{Head, Store};
 use super::verdict::Verdict;
 use crate::{complain, print, tell};
 use anyhow::Result;
@@ -23,8 +23,8 @@ fn line(words: &[String]) -> String {
     Secrets::default().command(words)
 }
 
-/// `plan` is without its secrets.
-pub fn account(plan: &Plan, store: &Store, history: &History, answer: Answer) -> Account {
+pub fn account(head: &Head, store: &Store, history: &History, answer: Answer) -> Account {
+    let plan = &head.plan;
     let trials = history.trials.iter().map(|(&number, trial)| {
         let ending = trial.ending.as_ref();
         let outcome = match ending.map(|ending| ending.verdict.clone()) {
@@ -63,6 +63,7 @@ pub fn account(plan: &Plan, store: &Store, history: &History, answer: Answer) ->
         asked: history.limits.confidence(),
         stop: history.stop,
         is_running: false,
+        has_secrets: head.secrets.is_some(),
         signatures: history.signatures.clone(),
         trials: trials.collect(),
         untried: if let Space::Settings { untried, .. } = &plan.space { untried.clone() } else { Vec::new() },
@@ -74,7 +75,7 @@ fn read(store: &Store) -> Result<Account> {
     let (head, mut history) = History::read(store)?;
     history.catch_up(store);
     let answer = Search::new(&head.plan, &history).answer();
-    Ok(Account { is_running: store.is_running(), ..account(&head.plan, store, &history, answer) })
+    Ok(Account { is_running: store.is_running(), ..account(&head, store, &history, answer) })
 }
 
 pub fn report(account: &Account, json: bool) -> Result<()> {

@@ -242,6 +242,8 @@ fn secrets_are_not_stored() {
     let lab = Lab::idle();
     let job = r#"sh -c '[ "${#API_TOKEN}" = 9 ]' --password=swordfish7"#;
     let line = format!("settings --try API_TOKEN=hunter2go --setup 'URL=ftp://ann:opensesame@host' -- {job}");
+    let early = lab.run(&format!("rankle hunt {}", line.replace("--try", "--max-trials 1 --try")));
+    assert_mentions(&early.stdout, &["run its command again with --max-trials 2"]);
     assert_has(&hunt(&lab, &line), json!({"necessary": ["API_TOKEN=[hidden]"]}));
     lab.run("grep -rE 'hunter2go|swordfish7|opensesame' rankle-runs").expect_code(1);
     assert_mentions(
