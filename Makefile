@@ -37,6 +37,7 @@ lint:
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	scripts/lint-python
+	scripts/lint-web
 	@if [ -n "$$CI" ] || command -v shellcheck >/dev/null; then \
 		set -x; shellcheck -x .ci/run $$(find scripts -type f ! -name "*.conf") $$(find crates examples -name '*.sh'); \
 	else echo "SKIPPED: shellcheck is not installed"; fi

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 /// The sites of each account that a screen has room for.
 const SITES: usize = 3;
 
-fn holder(gauge: &Gauge) -> String {
+pub fn holder(gauge: &Gauge) -> String {
     match &gauge.holder {
         Holder::Rank(rank) => format!("rank {rank}"),
         Holder::Group(_) => "control group".to_owned(),
