@@ -11,8 +11,6 @@ mod markup;
 mod plots;
 mod sources;
 mod stacks;
-#[cfg(test)]
-mod tests;
 mod waits;
 
 pub use sources::{Excerpt, Excerpts};

@@ -14,6 +14,7 @@ mod ledger;
 mod live;
 mod logs;
 mod overhead;
+mod page;
 mod runs;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -39,6 +40,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("ledger", ledger::cost),
     ("live", live::cost),
     ("scale", scale::large_jobs),
+    ("page", page::opening),
     ("runs", runs::ten_thousand),
 ];
 

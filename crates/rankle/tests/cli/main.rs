@@ -34,6 +34,7 @@ mod gpu;
 mod handlers;
 mod healthy;
 mod heap;
+mod html;
 mod hunt;
 mod killing;
 mod logs;

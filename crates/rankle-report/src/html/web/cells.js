@@ -67,7 +67,8 @@ export class Cells {
   arrange(width) {
     const [count, hosts] = [this.ranks.length, this.starts.length - 1];
     const fitting = Math.floor(Math.sqrt((width * 420) / count));
-    this.pitch = count <= 256 && fitting >= 40 ? 40 : Math.max(count > 2 ** 18 ? 1 : 2, Math.min(18, fitting));
+    this.pitch =
+      count <= 256 && fitting >= 40 ? 40 : Math.max(count > 2 ** 18 ? 1 : 2, Math.min(18, fitting));
     this.side = this.pitch - (this.pitch > 20 ? 3 : this.pitch > 4 ? 1 : 0);
     const hasLabels = this.pitch >= 12 && hosts <= 128;
     const [gap, head] = hasLabels ? [14, LABEL.height] : [Math.min(6, this.pitch >> 1), 0];
@@ -80,7 +81,8 @@ export class Cells {
       const square = 2 ** Math.ceil(Math.log2(size) / 2 + (hasLabels ? 1 : 0));
       const columns = Math.max(1, Math.min(size, most, hosts === 1 ? most : square));
       const wide = Math.max(columns * this.pitch, hasLabels ? LABEL.width : 0);
-      if (left > margin && left + wide > width - margin) [left, top, tallest] = [margin, top + tallest + gap, 0];
+      if (left > margin && left + wide > width - margin)
+        [left, top, tallest] = [margin, top + tallest + gap, 0];
       if (hasLabels) this.labels.push({ host, x: left, y: top, width: hosts === 1 ? width : wide });
       for (let at = 0; at < size; at++) {
         this.x[start + at] = left + (at % columns) * this.pitch;

@@ -35,7 +35,9 @@ export class RankMap {
       this.canvas.focus();
     });
     this.canvas.addEventListener("keydown", (event) => this.press(event));
-    this.canvas.addEventListener("mousemove", (event) => this.point(this.cells.at(event.offsetX, event.offsetY)));
+    this.canvas.addEventListener("mousemove", (event) =>
+      this.point(this.cells.at(event.offsetX, event.offsetY)),
+    );
     this.canvas.addEventListener("click", (event) => this.point(this.cells.at(event.offsetX, event.offsetY)));
     this.canvas.addEventListener("dblclick", this.showStack);
     const keys = section.querySelectorAll("button");
@@ -90,7 +92,8 @@ export class RankMap {
 
     pen.font = `12px ${style.fontFamily}`;
     pen.fillStyle = colour("faint");
-    for (const label of cells.labels) pen.fillText(data.hosts[label.host][0], label.x, label.y + 12, label.width);
+    for (const label of cells.labels)
+      pen.fillText(data.hosts[label.host][0], label.x, label.y + 12, label.width);
 
     const lit = cells.ranks.map((_, cell) => cell).filter((cell) => this.isLit(cell));
     pen.fillStyle = colour("well");
@@ -150,7 +153,9 @@ export class RankMap {
     const names = data.hosts.map((host) => host[0].toLowerCase());
     const wanted = query.toLowerCase();
     const rank = ranksAsked(query)?.first;
-    const host = names.includes(wanted) ? names.indexOf(wanted) : names.findIndex((name) => name.includes(wanted));
+    const host = names.includes(wanted)
+      ? names.indexOf(wanted)
+      : names.findIndex((name) => name.includes(wanted));
     const cell = rank === undefined ? (cells.starts[host] ?? -1) : cells.ranks.indexOf(rank);
     if (cell >= 0) this.point(cell);
     else this.answer.textContent = `The map has no such ${rank === undefined ? "host" : "rank"}.`;
@@ -170,7 +175,8 @@ export class RankMap {
       End: hosts.length - 1,
     };
     const cell = moves[event.key];
-    if (event.altKey || event.ctrlKey || event.metaKey || (cell === undefined && event.key !== "Enter")) return;
+    if (event.altKey || event.ctrlKey || event.metaKey || (cell === undefined && event.key !== "Enter"))
+      return;
     event.preventDefault();
     if (cell === undefined) return this.showStack();
     this.point(cell);

@@ -1,5 +1,6 @@
 //! What the black-box tests and the benchmarks share: a place to run jobs, MPIs, and a view of `/proc`.
 
+mod browser;
 mod cluster;
 mod guest;
 mod job;
@@ -12,6 +13,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use browser::{Browser, all_unlike};
 pub use cluster::Cluster;
 pub use guest::{AS_NOBODY, Guest};
 pub use job::{Job, Outcome, Stdout};
