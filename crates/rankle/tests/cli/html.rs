@@ -98,7 +98,7 @@ fn a_small_cycle_is_drawn_rank_by_rank(lab: &Lab, mpi: &Mpi) {
     diagnose(lab, &mpi.job(lab, 4, "hangs/cycle.c", "receive"));
     let page = page(lab, "record");
     assert_eq!((page.matches("arrow cycle").count(), page.matches(">in the cycle<").count()), (3, 3));
-    assert_mentions(&page, &["rank 0 waits for rank 1;"]);
+    assert_mentions(&page, &["rank 1 waits for rank 3, in a cycle"]);
 }
 
 #[test]
