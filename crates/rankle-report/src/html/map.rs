@@ -71,7 +71,7 @@ pub fn section(report: &Report, legend: &Legend) -> Html {
         r#"<noscript><p>The map needs JavaScript.</p></noscript><div class="scripted" hidden>
 <div class="tools"><input type="search" aria-label="Find a rank or host" placeholder="Rank or host"></div>
 <canvas tabindex="0" role="application" aria-label="Map of {}"></canvas><output></output>
-<p class="hint keys">← → next rank, ↑ ↓ next host, Enter finds its stack. A group below shows its ranks alone.</p></div>{}{}"#,
+<p class="hint keys">← → by rank, ↑ ↓ by host, Enter finds its stack. Choose a group to see it alone.</p></div>{}{}"#,
         many(count, "rank"),
         list("legend", keys),
         data(&Data {

@@ -1,6 +1,6 @@
 //! Progress and the use of resources over time, each against its ceiling.
 
-use super::markup::{Html, html, section};
+use super::markup::{Html, html, list, section};
 use crate::peaks;
 use rankle_model::{Gauge, Peaks, Progress, grouped, span};
 
@@ -11,6 +11,7 @@ const TOP: f64 = 16.0;
 const HEIGHT: f64 = 78.0;
 /// A ceiling that is more than this many times the peak is only named, since it would flatten the curve.
 const FAR: f64 = 20.0;
+const HEADROOM: f64 = 1.5;
 
 struct Plot<'a> {
     title: &'a str,
@@ -25,9 +26,11 @@ struct Plot<'a> {
 
 impl Plot<'_> {
     fn draw(&self) -> Html {
-        let ceiling = self.ceiling.filter(|ceiling| ceiling.1 <= FAR * self.peak);
-        let top = Some(self.peak.max(ceiling.map_or(0.0, |ceiling| ceiling.1))).filter(|&top| top > 0.0);
-        let top = top.unwrap_or(1.0);
+        let (near, far): (Vec<_>, Vec<_>) = self.ceiling.iter().partition(|it| it.1 <= FAR * self.peak);
+        let tick = near.iter().fold(self.peak, |tick, ceiling: &(&str, f64)| tick.max(ceiling.1));
+        let tick = if tick > 0.0 { tick } else { 1.0 };
+        // Only what has come near its ceiling may look full.
+        let top = if near.is_empty() { HEADROOM * tick } else { tick };
         let end = self.points.iter().map(|point| point.0).max().unwrap_or(0).max(1) as f64;
         let y = |amount: f64| format!("{:.1}", TOP + HEIGHT * (1.0 - (amount / top).min(1.0)));
         let x = |at: u64| format!("{:.1}", LEFT + WIDTH * at as f64 / end);
@@ -41,7 +44,7 @@ impl Plot<'_> {
                 y(last.1),
             )
         });
-        let ceiling = ceiling.map(|(name, amount)| {
+        let near = near.into_iter().map(|(name, amount)| {
             html!(
                 r#"<path class="ceiling" d="M{0} {1}h{2}"/><text class="limit" x="{0}" y="{1}" dx="4" dy="-4">{3} {4}</text>"#,
                 LEFT,
@@ -51,10 +54,19 @@ impl Plot<'_> {
                 (self.amount)(amount),
             )
         });
+        let far = far.into_iter().map(|(name, amount)| {
+            html!(
+                r#"<text class="far" x="{}" y="{}" dx="4">↑ {} {}</text>"#,
+                LEFT,
+                TOP,
+                name,
+                (self.amount)(amount)
+            )
+        });
         html!(
             r#"<figure class="plot"><figcaption><b>{0}</b> <span>{1}</span><br>{2}</figcaption>
 <svg viewBox="0 0 300 112" role="img" aria-label="{0} over {3}"><path class="axis" d="M{4} {5}V{6}H{7}"/>{8}{9}
-<g class="ticks"><text x="{4}" y="{5}" dx="-5" dy="4">{10}</text><text x="{4}" y="{6}" dx="-5">0</text><text x="{7}" y="108">{3}</text></g></svg></figure>"#,
+<g class="ticks"><text x="{4}" y="{11}" dx="-5" dy="4">{10}</text><text x="{4}" y="{6}" dx="-5">0</text><text x="{7}" y="108">{3}</text></g></svg></figure>"#,
             self.title,
             self.whose,
             &self.summary,
@@ -64,8 +76,9 @@ impl Plot<'_> {
             TOP + HEIGHT,
             LEFT + WIDTH,
             Html::from_iter(curve),
-            Html::from_iter(ceiling),
-            (self.amount)(top),
+            Html::from_iter(near.chain(far)),
+            (self.amount)(tick),
+            y(tick),
         )
     }
 }
@@ -76,7 +89,7 @@ fn grid(plots: impl IntoIterator<Item = Html>) -> Html {
 }
 
 pub fn progress(Progress { host, course, threshold }: &Progress) -> Html {
-    let [_, .., (_, operations, quiet)] = course.0[..] else { return Html::default() };
+    let [_, .., (_, operations, _)] = course.0[..] else { return Html::default() };
     let whose = &format!("on {host}");
     let highest = |points: &[(u64, f64)]| points.iter().map(|point| point.1).fold(0.0, f64::max);
     // A rate holds for the whole time between two points.
@@ -98,7 +111,7 @@ pub fn progress(Progress { host, course, threshold }: &Progress) -> Html {
     let lull = Plot {
         title: "time without progress",
         whose,
-        summary: format!("{} at the last look{stall}", span(quiet as f64 / 1e3)),
+        summary: format!("at most {}{stall}", span(highest(&lulls))),
         peak: highest(&lulls),
         points: lulls,
         ceiling: threshold.map(|threshold| ("stall after", threshold)),
@@ -122,10 +135,13 @@ fn gauge((host, gauge): &(String, Gauge)) -> Html {
         ceiling: gauge.ceiling.map(|ceiling| ("ceiling", ceiling as f64)),
         amount: &|number| amount(number as u64),
     };
-    plot.draw()
+    match gauge.points.len() {
+        0 | 1 => html!("<b>{}</b> <span>{}</span> {}", plot.title, plot.whose, plot.summary),
+        _ => plot.draw(),
+    }
 }
 
-/// The fullest first.
+/// The fullest first. What was read only once has no curve, and is a line of text.
 pub fn resources(peaks: &Peaks) -> Html {
     let mut gauges = Vec::from_iter(&peaks.gauges);
     gauges.sort_by(|a, b| b.1.height().0.total_cmp(&a.1.height().0));
@@ -135,5 +151,7 @@ pub fn resources(peaks: &Peaks) -> Html {
     let sites = (!lines.0.is_empty()).then(|| {
         html!(r#"<details open><summary>Requests, call sites and error counters</summary><pre tabindex="0">{}</pre></details>"#, lines)
     });
-    section("plots", "Resources", [grid(gauges.into_iter().map(gauge))].into_iter().chain(sites).collect())
+    let (curves, once): (Vec<_>, Vec<_>) = gauges.into_iter().partition(|it| it.1.points.len() > 1);
+    let parts = [grid(curves.into_iter().map(gauge)), list("plain plot", once.into_iter().map(gauge))];
+    section("plots", "Resources", parts.into_iter().chain(sites).collect())
 }
