@@ -2,7 +2,7 @@
 //!
 //! Three roles share the work. A *supervisor* (`run`) is the parent of a command. An *agent*
 //! follows the ranks of one node. The *coordinator* lives beside one agent, hears from all, and
-//! reports. docs/architecture.md says why.
+//! reports. ARCHITECTURE.md says why.
 //!
 //! This crate is internal to rankle and has no stable interface.
 

@@ -1,4 +1,4 @@
-//! Black-box tests: the real binary on real jobs. `docs/testing.md` says what runs on what.
+//! Black-box tests: the real binary on real jobs. `docs/tested.md` says what runs on what.
 
 /// Makes a test of each scenario on each MPI, named like `verdicts::receive_cycle::mpich`. With `alone`
 /// in front, no other job runs beside it.
@@ -38,6 +38,7 @@ mod html;
 mod hunt;
 mod killing;
 mod logs;
+mod manual;
 mod nodes;
 mod nodes_history;
 mod nodes_slurm;
