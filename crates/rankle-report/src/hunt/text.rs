@@ -27,6 +27,14 @@ fn parts(account: &Account) -> Parts {
         Answer::Settings(answer) => settings::parts(account, answer),
         Answer::Ordered(answer) => ordered::parts(account, answer),
     };
+    // Only among versions is a change of signature part of the answer.
+    if account.signatures.len() > 1 && matches!(account.noun, "setting" | "size") {
+        let ways = account.signatures.len();
+        parts.warnings.push(format!(
+            "the trials failed in {ways} ways, and the answer takes them for one failure; `rankle runs why \
+             --signature WORDS` looks at one"
+        ));
+    }
     let (passed, sure) =
         (account.count(|outcome| *outcome == Outcome::Passed), percent(account.answer.confidence()));
     parts.verdict = match (account.signatures.is_empty(), account.answer.is_decided()) {

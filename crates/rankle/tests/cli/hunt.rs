@@ -184,6 +184,12 @@ fn the_report_repeats_nothing_and_asks_for_no_size_below_one() {
 }
 
 #[test]
+fn two_failures_that_count_as_one_are_a_warning() {
+    let answer = hunt(&Lab::idle(), "scale --sizes 1,2 -- sh -c 'exit {}'");
+    assert_mentions(answer["warnings"][0].as_str().unwrap_or_default(), &["failed in 2 ways"]);
+}
+
+#[test]
 fn a_failure_that_never_shows_is_said_not_to() {
     let lab = Lab::idle();
     assert_has(
