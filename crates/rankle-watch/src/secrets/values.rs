@@ -181,6 +181,7 @@ mod tests {
             ("X", "https://hooks.slack.com/services/T0/B0/s3cr3t"),
             ("X", "Server=db;Password=é€s3cr3té;"),
             ("X", r#"{"client_secret": "a s3cr3t"}"#),
+            ("X", "AccountName=a;AccountKey=s3cr3t==;"),
             ("X", "-v --api-key s3cr3t"),
             ("X", "Authorization: Bearer s3cr3t"),
             ("X", "the password is s3cr3t"),
