@@ -80,7 +80,8 @@ impl Agent {
                 Received::Notice(mut notice, tail) => {
                     crate::containers::translate(client.link.peer, &mut notice);
                     self.roster.note_payload(client.link.peer);
-                    self.roster.place_unmarked();
+                    self.roster.place_now(client.link.peer);
+                    self.resources.open_early(&self.roster, Some(client.link.peer));
                     let owner = self.roster.owner_of(client.link.peer, notice.parent);
                     if let Some((step, _)) = owner.filter(|_| notice.waits != 0) {
                         self.portray_trouble(step, Trouble::None);
@@ -106,7 +107,8 @@ impl Agent {
                     return None;
                 }
                 Received::Incident(incident) => {
-                    self.roster.place_unmarked();
+                    self.roster.place_now(client.link.peer);
+                    self.resources.open_early(&self.roster, Some(client.link.peer));
                     self.resources.incident(&self.roster, incident, client.link);
                     return None;
                 }

@@ -193,6 +193,7 @@ impl Agent {
             || self.searches.is_multiple_of(if self.roster.steps.len() > 1 { 10 } else { 3 })
         {
             self.roster.search(false);
+            self.resources.open_early(&self.roster, None);
         }
         for id in Vec::from_iter(self.roster.steps.keys().copied()) {
             let Some(step) = self.roster.steps.get_mut(&id) else { continue };

@@ -163,6 +163,24 @@ impl Roster {
         }
     }
 
+    /// Whether a process is one of charmrun's that is not known as a rank yet.
+    pub fn lacks_number(&self, pid: u32) -> bool {
+        let parent = procfs::stat(pid).map_or(0, |stat| stat.parent);
+        // A fork's parent is another rank.
+        let is_placed = self.owner_of(pid, parent).is_some_and(|(step, member)| {
+            step != ALONE && (member.is(pid) || self.seeds.iter().all(|seed| seed.process.pid != parent))
+        });
+        !is_placed && Seed::new(pid).is_some()
+    }
+
+    /// Gives a process that is in trouble its place, since that may come before the next search.
+    pub fn place_now(&mut self, pid: u32) {
+        self.place_unmarked();
+        if self.lacks_number(pid) {
+            self.search(false);
+        }
+    }
+
     pub fn member(&self, step: rankle_record::Step, launched_as: Rank) -> Option<&Member> {
         self.steps.get(&step)?.members.get(&launched_as)
     }

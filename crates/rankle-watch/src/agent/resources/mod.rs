@@ -20,6 +20,9 @@ use std::time::{Duration, Instant};
 /// A process that is held for its stack waits this much longer at most, and so does the job's end.
 const DEADLINE: Duration = Duration::from_millis(2500);
 
+/// A runtime without symbols never shows its number.
+const FOR_A_NUMBER: Duration = Duration::from_secs(120);
+
 /// A rank as the agent knows it.
 pub struct Ranked {
     /// Its number from the launcher, which never changes, and its rank, which MPI may correct.
@@ -67,11 +70,13 @@ pub struct Resources {
     pub leads: bool,
     /// An answer is overdue, so no other is waited for.
     stuck: bool,
+    /// The ledgers of charmrun's processes that have no number yet, and when each came.
+    early: Vec<(u32, File, Instant)>,
 }
 
 impl Resources {
     pub fn new() -> Resources {
-        Resources { worker: None, leads: false, stuck: false }
+        Resources { worker: None, leads: false, stuck: false, early: Vec::new() }
     }
 
     fn send(&mut self, task: Task) {
@@ -99,8 +104,18 @@ impl Resources {
     }
 
     pub fn ledger(&mut self, roster: &Roster, pid: u32, file: File) {
-        if let Some(owner) = Resources::owner(roster, pid) {
-            self.send(Task::Ledger(owner, file));
+        self.early.push((pid, file, Instant::now()));
+        self.open_early(roster, None);
+    }
+
+    /// Passes on the ledgers whose ranks are known by now, and that of a process which cannot wait.
+    pub fn open_early(&mut self, roster: &Roster, urgent: Option<u32>) {
+        for (pid, file, since) in std::mem::take(&mut self.early) {
+            if urgent != Some(pid) && since.elapsed() < FOR_A_NUMBER && roster.lacks_number(pid) {
+                self.early.push((pid, file, since));
+            } else if let Some(owner) = Resources::owner(roster, pid) {
+                self.send(Task::Ledger(owner, file));
+            }
         }
     }
 
