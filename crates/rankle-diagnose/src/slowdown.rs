@@ -1,7 +1,7 @@
 //! A job that still moves, at a fraction of its earlier pace.
 
 use crate::draft::{Draft, hosts_named};
-use crate::job::Job;
+use crate::job::{Job, Status};
 use rankle_model::{Certainty, Crawl, Kind, Load, Report, counted, span};
 
 /// A rank that is outside MPI for this share of the time holds the others up.
@@ -15,7 +15,9 @@ pub fn diagnose(job: &Job, report: &mut Report) {
     let mut crawls: Vec<(&str, &Crawl)> =
         job.snapshots.iter().filter_map(|s| Some((s.host.as_str(), s.crawl.as_ref()?))).collect();
     crawls.sort_by_key(|crawl| crawl.0);
-    let Some(&(_, longest)) = crawls.iter().max_by(|a, b| a.1.lasted.total_cmp(&b.1.lasted)) else { return };
+    let Some(&(_, longest)) = crawls.iter().max_by(|a, b| a.1.lasted.total_cmp(&b.1.lasted)) else {
+        return of_lines(job, report);
+    };
     let (before, now) =
         crawls.iter().fold((0.0, 0.0), |sums, (_, crawl)| (sums.0 + crawl.rate_before, sums.1 + crawl.rate));
     let factor = before / now.max(f64::MIN_POSITIVE);
@@ -26,16 +28,7 @@ pub fn diagnose(job: &Job, report: &mut Report) {
     slow.sort_by_key(|slow| slow.0);
     let held_up = loads().filter(|load| load.now <= HELD_UP).count();
 
-    let since = format!(
-        "the job has run {factor:.0} times slower since {} after its start",
-        span(longest.began_after)
-    );
-    let rates = format!(
-        "MPI operations fell from {} to {} a second, and stayed there for {}",
-        rate(before),
-        rate(now),
-        span(longest.lasted)
-    );
+    let (since, rates) = (since(factor, longest), fell("MPI operations", before, now, longest));
     let mut lasting = true;
     let mut draft;
     if let Some(&(first, load)) = slow.first().filter(|_| held_up >= slow.len()) {
@@ -86,9 +79,50 @@ pub fn diagnose(job: &Job, report: &mut Report) {
             .evidence("progress", rates)
             .next("if the work per step has not grown, look for denormal numbers or swapping");
     }
+    add(draft, lasting, report);
+}
+
+/// Without MPI calls, only the stacks tell where the time goes.
+fn of_lines(job: &Job, report: &mut Report) {
+    let Some(crawl) = &job.case.fewer_lines else { return };
+    let factor = crawl.rate_before / crawl.rate.max(f64::MIN_POSITIVE);
+    if factor < STEEP {
+        return;
+    }
+    let is_held_up = 2 * job.with_status(Status::Waiting).count() > job.ranks.len();
+    let (sequel, next) = match is_held_up {
+        true => (
+            ", and most ranks wait",
+            "unless the messages have grown, check the network for errors and congestion",
+        ),
+        false => (
+            "",
+            "unless the work between those lines has grown, look for network errors, denormal numbers or swapping",
+        ),
+    };
+    let mut draft = Draft::new(job, Certainty::Possible, &[], since(factor, crawl) + sequel);
+    let rates = fell("lines that match --progress", crawl.rate_before, crawl.rate, crawl);
+    draft.evidence("progress", rates).next(next);
+    add(draft, is_held_up, report);
+}
+
+fn since(factor: f64, crawl: &Crawl) -> String {
+    format!("the job has run {factor:.0} times slower since {} after its start", span(crawl.began_after))
+}
+
+fn fell(what: &str, before: f64, now: f64, crawl: &Crawl) -> String {
+    format!(
+        "{what} fell from {} to {} a second, and stayed there for {}",
+        rate(before),
+        rate(now),
+        span(crawl.lasted)
+    )
+}
+
+fn add(mut draft: Draft, is_finding: bool, report: &mut Report) {
     draft.finding.kind = Kind::Slowdown;
     draft.finding.spare = Some("it still makes progress");
-    if lasting { &mut report.findings } else { &mut report.warnings }.push(draft.finish());
+    if is_finding { &mut report.findings } else { &mut report.warnings }.push(draft.finish());
 }
 
 fn rate(per_second: f64) -> String {

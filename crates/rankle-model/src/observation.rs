@@ -141,6 +141,8 @@ pub struct Case {
     /// How long each node took to answer the second round.
     pub delays: Vec<(String, Seconds)>,
     pub last_output: Option<LastOutput>,
+    /// A crawl in the lines that match `--progress`, which are then its operations.
+    pub fewer_lines: Option<Crawl>,
     /// Small I/O went on during `quiet`, and was taken for heartbeats since a rank was parked.
     pub heartbeats: bool,
     /// A main thread did some of that I/O, so it may have been reporting progress.
@@ -166,6 +168,12 @@ pub struct Examination {
     pub second: Vec<Snapshot>,
     /// The job went on after all, and had been stalled or slow for this long.
     pub ended_after: Option<Seconds>,
+}
+
+impl Examination {
+    pub fn crawls(&self) -> impl Iterator<Item = &Crawl> {
+        self.second.iter().filter_map(|node| node.crawl.as_ref()).chain(&self.case.fewer_lines)
+    }
 }
 
 /// All that is known of one run.

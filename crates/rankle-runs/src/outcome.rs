@@ -92,7 +92,7 @@ pub fn time_to_failure(run: &Run, outcome: &Outcome) -> Option<Seconds> {
     let failed_at = match kind {
         None => None,
         Some(Kind::Slowdown) => stall.and_then(|stall| {
-            let lasted = stall.second.iter().filter_map(|node| Some(node.crawl.as_ref()?.lasted));
+            let lasted = stall.crawls().map(|crawl| crawl.lasted);
             Some(stall.case.at? - lasted.reduce(f64::max)?)
         }),
         // One look from outside does not show since when.

@@ -69,6 +69,7 @@ impl Coordinator {
             Entry::Output { matches, last_line, ago } => {
                 if matches > 0 {
                     self.matches.beat();
+                    self.matched = self.matched.saturating_add(matches);
                 }
                 // The job's output may go to the same file as the reports.
                 let last_line = last_line.filter(|line| !self.voice.has_said(line));

@@ -103,6 +103,8 @@ struct Coordinator {
     rounds: u32,
     /// The rhythm of the lines that match `--progress`.
     matches: Rhythm,
+    /// How many have.
+    matched: u64,
     last_line: Option<(String, Instant, f64)>,
     pulse_written: Option<Instant>,
     /// The steps whose last pulse, which has their whole course, has been heard.
@@ -180,6 +182,7 @@ impl Coordinator {
             foretold: BTreeMap::new(),
             rounds: 0,
             matches: Rhythm::default(),
+            matched: 0,
             last_line: None,
             pulse_written: None,
             courses_ended: BTreeSet::new(),
@@ -229,6 +232,7 @@ impl Coordinator {
         let context = Context {
             session: &self.session,
             matches: &self.matches,
+            matched: self.matched,
             last_output,
             hearing: self.hearing,
             time_is_short: self.schedule.time_is_short() && !is_signalled,

@@ -31,9 +31,8 @@ pub struct Standing {
 
 impl Standing {
     pub fn new(examination: &Examination, proven: bool, counts: Counts) -> Standing {
-        let crawls = examination.second.iter().filter_map(|snapshot| snapshot.crawl.as_ref());
         let age = match examination.case.reason {
-            Reason::Crawl => crawls.map(|crawl| crawl.lasted).fold(0.0, f64::max),
+            Reason::Crawl => examination.crawls().map(|crawl| crawl.lasted).fold(0.0, f64::max),
             _ => examination.case.quiet,
         };
         let silent = examination.case.silent.iter().map(|(host, _)| host.clone()).collect();

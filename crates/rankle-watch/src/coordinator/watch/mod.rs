@@ -1,11 +1,13 @@
 //! The watch over one step: when to examine it. `verdicts` has what is done with the result.
 
+mod lines;
 mod verdicts;
 
 use super::inquiry::{Backoff, Inquiry, Progress};
 use super::roll::{Hearing, Roll};
 use super::standing::{Counts, Standing};
 use crate::session::Session;
+use lines::Lines;
 use rankle_diagnose::rhythm::{self, Lull, Rhythm};
 use rankle_model::{Basis, Cutoff, Examination, LastOutput, RankSet, Reason, Report, Seconds, Snapshot};
 use rankle_record::{Entry, Order, Pulse, Step};
@@ -37,6 +39,7 @@ pub enum Action {
 pub struct Context<'a> {
     pub session: &'a Session,
     pub matches: &'a Rhythm,
+    pub matched: u64,
     pub last_output: Option<LastOutput>,
     pub hearing: Hearing,
     /// The job's time limit is near.
@@ -64,6 +67,7 @@ pub struct Watch {
     inquiry: Option<Inquiry>,
     hang: Option<Standing>,
     crawl: Option<Standing>,
+    lines: Lines,
     held: Option<Held>,
     has_last_look: bool,
     /// When a node with live ranks had last been heard of lately.
@@ -91,6 +95,7 @@ impl Watch {
             inquiry: None,
             hang: None,
             crawl: None,
+            lines: Lines::new(session.policy.stall_after),
             held: None,
             has_last_look: false,
             alive_at: Instant::now(),
@@ -215,6 +220,9 @@ impl Watch {
         }
         if self.roll.live().all(|node| node.pulse.suspended) {
             (self.running_since, self.inquiry, self.sweep) = (Instant::now(), None, None);
+            self.lines.skip();
+        } else if context.session.pattern {
+            self.lines.count(context.matched, self.counts().operations);
         }
         if !context.is_ending {
             self.review(context);
@@ -247,6 +255,7 @@ impl Watch {
 
     fn is_crawling(&self) -> bool {
         2 * self.roll.live().filter(|node| node.pulse.crawling).count() > self.roll.live().count()
+            || self.lines.crawl().is_some()
     }
 
     /// Begins an examination if there is a reason for one.

@@ -45,6 +45,7 @@ impl Watch {
             case.watchdog =
                 basis != Basis::Explicit && threshold < rhythm::threshold(None, self.longest_gap(context)).0;
         }
+        case.fewer_lines = self.lines.crawl();
         case.last_output = context.last_output.clone();
         (case.at, case.clock) = (Some(session::now()), (session::host(), journal::clock_ahead()));
         case.slurm_job = std::env::var("SLURM_JOB_ID").ok();
