@@ -48,16 +48,18 @@ impl<'a> Stores<'a> {
         Stores(stores)
     }
 
-    /// The first from after a death that knows its rank.
+    /// The first from after a death that knows its process, or else its rank. One that was taken for another
+    /// rank's failure has this one's gauges, but not its requests.
     pub fn at(&self, death: &Death<'a>) -> Option<&'a Usage> {
-        let knows = |usage: &Usage| {
-            usage.gauges.iter().any(|gauge| gauge.holder == Holder::Rank(death.rank))
-                || usage.accounts.iter().any(|account| account.pid == death.pid)
+        let has_rank =
+            |usage: &&Usage| usage.gauges.iter().any(|gauge| gauge.holder == Holder::Rank(death.rank));
+        let has_process = |usage: &&Usage| {
+            usage.accounts.iter().any(|account| account.pid == death.pid)
                 || usage.requests.iter().any(|request| request.pid == death.pid)
         };
         let later =
             self.0.get(&(death.step, death.host))?.iter().copied().filter(|usage| usage.at >= death.at);
-        later.clone().find(|usage| knows(usage)).or(later.clone().next())
+        later.clone().find(has_process).or(later.clone().find(has_rank)).or(later.clone().next())
     }
 
     pub fn shortage(&self, death: &Death<'a>) -> Option<Shortage> {
