@@ -1,10 +1,11 @@
 //! Words the finding for one launch's failures.
 
+use super::casualty::Casualty;
 use super::verdict::{Standing, own_frame, spoken};
 use super::{Judged, Wreck, phase, shortage};
 use crate::draft::{how_to_get_lines, shell_word};
 use crate::layers::{Layer, layer};
-use rankle_model::{Cause, Certainty, Evidence, Finding, Frame, PastCall, RankSet, bytes, span};
+use rankle_model::{Cause, Certainty, Evidence, Finding, Frame, PastCall, RankSet, Signal, bytes, span};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a screen has room for: lines of stderr, MPI calls, and kinds of later failure.
@@ -74,6 +75,9 @@ pub fn finding(wreck: &Wreck) -> Finding {
             add("probe", format!("{what} in {}{caller}", place(stack[own])));
         }
     }
+    if let Some(text) = within_mpi(casualty) {
+        add("stacks", text);
+    }
     if let Some(stack) = &casualty.stuck {
         add("stacks", format!("its handler has not returned: {}", handler_calls(stack)));
     }
@@ -117,6 +121,17 @@ pub fn finding(wreck: &Wreck) -> Finding {
         ));
     }
     finding
+}
+
+/// Where a signal struck beneath an MPI call. The tree folds that away, and it is what the library's maintainers ask.
+fn within_mpi(casualty: &Casualty) -> Option<String> {
+    let Cause::Signal(Signal { sender: None, .. }) = casualty.failure.cause else { return None };
+    let beneath = &casualty.stack[own_frame(&casualty.stack)? + 1..];
+    let call = beneath.iter().find_map(|frame| frame.mpi_call())?;
+    let is_telling =
+        |frame: &&&Frame| !matches!(layer(frame), Layer::System | Layer::Probe) && frame.line.is_some();
+    let places = Vec::from_iter(beneath.iter().rev().filter(is_telling).take(2).map(|frame| place(frame)));
+    (!places.is_empty()).then(|| format!("within {call} it was in {}", places.join(", called from ")))
 }
 
 /// Adds that the rest of the job did not end, but hung.

@@ -17,8 +17,10 @@ fn repeats(failure: &Failure) -> bool {
 /// `None` when nothing tells.
 pub fn of(casualty: &Casualty) -> Option<&'static str> {
     let routine = casualty.stack.iter().find_map(|frame| frame.mpi_call()).unwrap_or_default();
+    // A handler of the signal may be what exits, as Charm++'s does.
+    let before_signal = casualty.stack.split(|frame| frame.signal).next().unwrap_or_default();
     let exiting = matches!(casualty.failure.cause, Cause::Signal(_))
-        && calls(&casualty.stack, &["exit", "run_exit_handlers", "Py_FinalizeEx"]);
+        && calls(before_signal, &["exit", "run_exit_handlers", "Py_FinalizeEx"]);
     let rhythm = casualty.scene.has_rhythm;
     Some(match casualty.phase() {
         _ if casualty.failure.child => return None,

@@ -8,6 +8,9 @@ use rankle_model::{
     grouped, span,
 };
 
+/// A request of this many times all that is held would have failed by itself.
+const ALONE: u64 = 16;
+
 pub struct Shortage {
     pub kind: Kind,
     pub certainty: Certainty,
@@ -108,7 +111,12 @@ pub fn of_absurd(usage: &Usage, request: &Request, what: String, certainty: Cert
         Shortage::new(Kind::AbsurdAllocation, certainty, format!("asked for {what}"), Some(request));
     let account =
         usage.accounts.iter().find(|account| (account.pid, account.stock) == (request.pid, request.stock));
-    shortage.cite("probe", before(request).into_iter().chain(account.and_then(last_sizes)));
+    // After hours of good steps, a leak is the first guess.
+    let is_alone = request.bytes / ALONE > request.before.bytes;
+    let held = before(request).map(|held| {
+        if is_alone { format!("this one request is the cause, and no leak: {held}") } else { held }
+    });
+    shortage.cite("probe", held.into_iter().chain(account.and_then(last_sizes)));
     Shortage { advice: absurd::advice(request), ..shortage }
 }
 
