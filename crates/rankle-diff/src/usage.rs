@@ -41,6 +41,12 @@ fn jitter(resource: Resource) -> u64 {
     }
 }
 
+/// Under a tight ceiling, less than that is the difference between life and death.
+fn jitter_of<'a>(resource: Resource, gauges: impl IntoIterator<Item = &'a Gauge>) -> u64 {
+    let reached = gauges.into_iter().filter(|gauge| gauge.fullness(gauge.peak) >= FULL);
+    reached.map(|gauge| gauge.peak / 2).fold(jitter(resource), u64::min)
+}
+
 fn bears_on(resource: Resource, kind: Kind) -> bool {
     use Resource::*;
     match resource {
@@ -92,7 +98,7 @@ fn peak(
 ) -> Option<Difference> {
     let resource = gauges.iter().flatten().next()?.resource;
     let peaks = gauges.map(|gauge| gauge.map_or(0, |gauge| gauge.peak));
-    let at = larger(peaks, PEAK, jitter(resource))?;
+    let at = larger(peaks, PEAK, jitter_of(resource, gauges.into_iter().flatten()))?;
     let (more, less) = (gauges[at]?, gauges[1 - at]);
     let mut difference = Difference {
         section: "peak",
@@ -140,13 +146,15 @@ fn drift(points: &[Point]) -> Option<f64> {
     Some((late.1 as f64 - early.1 as f64).max(0.0) * 1e3 / (late.0 - early.0) as f64)
 }
 
-fn growth(gauges: [&Gauge; 2], failures: [Option<&Finding>; 2]) -> Option<Difference> {
-    let resource = gauges[0].resource;
+fn growth(seen: [Option<&Gauge>; 2], failures: [Option<&Finding>; 2]) -> Option<Difference> {
+    let resource = seen.iter().flatten().next()?.resource;
+    let unseen = Gauge::default();
+    let gauges = seen.map(|gauge| gauge.unwrap_or(&unseen));
     let trends = gauges.map(|gauge| history::trend(&gauge.points));
     let rates = [0, 1].map(|at| trends[at].map(|trend| trend.rate).or_else(|| drift(&gauges[at].points)));
     let at = (0..2).find(|&at| {
         trends[at].is_some_and(|trend| {
-            trend.growth >= jitter(resource) / 2
+            trend.growth >= jitter_of(resource, gauges) / 2
                 && rates[1 - at].is_none_or(|rate| trend.rate >= GROWTH * rate)
         })
     })?;
@@ -162,7 +170,7 @@ fn growth(gauges: [&Gauge; 2], failures: [Option<&Finding>; 2]) -> Option<Differ
     Some(Difference {
         section: "growth",
         name: name(gauges[at]),
-        values: rates.map(|rate| Some(spell(rate))),
+        values: [0, 1].map(|at| seen[at].map(|_| spell(rates[at]))),
         amounts: rates,
         weight: weight(resource, failures[at]),
         why: format!("it rose steadily for {} in {}", span(trends[at]?.lasted), SIDES[at]),
@@ -263,9 +271,7 @@ pub fn compare(used: &[Used; 2], failures: [Option<&Finding>; 2]) -> Vec<Differe
             continue;
         }
         differences.extend(peak(gauges, used, failures));
-        if let [Some(a), Some(b)] = gauges {
-            differences.extend(growth([a, b], failures));
-        }
+        differences.extend(growth(gauges, failures));
     }
     differences.extend(sites(used, failures));
     differences.extend(errors(used));
