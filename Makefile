@@ -39,5 +39,5 @@ lint:
 	scripts/lint-python
 	scripts/lint-web
 	@if [ -n "$$CI" ] || command -v shellcheck >/dev/null; then \
-		set -x; shellcheck -x .ci/run $$(find scripts -type f ! -name "*.conf") $$(find crates examples -name '*.sh'); \
+		set -x; shellcheck -x .ci/run $$(find scripts -type f ! -name "*.conf") $$(find crates examples -name '*.sh') examples/cases/*/run; \
 	else echo "SKIPPED: shellcheck is not installed"; fi

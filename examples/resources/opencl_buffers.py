@@ -1,6 +1,6 @@
 """Faults with buffers in a PyOpenCL program.
 
-usage: python opencl_buffers.py underflow | segfault | leak | upload
+usage: python opencl_buffers.py underflow | leak | upload
 """
 
 from __future__ import annotations
@@ -37,12 +37,6 @@ def main(mode: str) -> None:
     neighbour_list(context, 0, 100)
     if mode == "underflow":
         neighbour_list(context, 100, 97)
-    elif mode == "segfault":
-        try:
-            neighbour_list(context, 100, 97)
-        except pyopencl.Error:
-            # As C code would that goes on with the null pointer.
-            ctypes.string_at(8)
     elif mode == "leak":
         history: list[pyopencl.Buffer] = []
         for _ in range(300):

@@ -19,6 +19,7 @@ macro_rules! on_mpis {
 
 mod attach;
 mod backtraces;
+mod cases;
 mod charmrun;
 mod containers;
 mod cores;

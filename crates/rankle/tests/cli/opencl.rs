@@ -38,24 +38,15 @@ pub fn account(lab: &Lab, stock: &str) -> [u64; 3] {
     tally(&listed(lab, "accounts", stock))
 }
 
-fn underflow(mode: &str, code: i32) {
+#[test]
+fn an_underflowed_size_is_absurd() {
     let Some(python) = python("pyopencl", BUFFERS) else { return };
     let lab = Lab::new();
-    lab.run(&format!("{RUN} {python} {mode}")).expect_code(code);
+    lab.run(&format!("{RUN} {python} underflow")).expect_code(1);
     let report = Report::of_record(&lab);
     report.finds("absurd-allocation", "0").at(BUFFERS, "underflow", "neighbour_list");
     report.cites("clCreateBuffer of 34359738344 bytes").cites("CL_INVALID_BUFFER_SIZE");
     assert_mentions(report.summary(), &["-3 as a 32-bit number, times 8"]);
-}
-
-#[test]
-fn an_underflowed_size_is_absurd() {
-    underflow("underflow", 1);
-}
-
-#[test]
-fn an_underflowed_size_outranks_the_segfault_after_it() {
-    underflow("segfault", 139);
 }
 
 #[test]

@@ -8,7 +8,6 @@ use crate::support::{AS_NOBODY, Guest, Lab, have, on_path};
 
 const VERBS: &str = "resources/rdma_verbs.c";
 const FABRIC: &str = "resources/rdma_fabric.c";
-const UCX: &str = "resources/rdma_ucx.c";
 const STALL: &str = "resources/rdma_stall.c";
 const GREEDY: &str = "outgrows_group.c";
 
@@ -38,7 +37,6 @@ run() (
 } &
 {
   run fabric max '' rdma_fabric
-  run ucx max '' rdma_ucx
   launcher=
   run unhooked max '--no-probe' rdma_verbs threads
   run stall max '--stall-after 4s --on-hang kill --grace 1s' rdma_stall
@@ -64,7 +62,7 @@ fn sent(output: &str) -> &str {
 #[test]
 fn registrations_and_memory_run_out_in_the_guest() {
     let lab = Lab::alone();
-    let headers = ["infiniband/verbs.h", "rdma/fabric.h", "ucp/api/ucp.h"];
+    let headers = ["infiniband/verbs.h", "rdma/fabric.h"];
     let headers = headers.iter().all(|header| Path::new("/usr/include").join(header).exists());
     if !have(
         headers && on_path("ibv_devinfo") && on_path("rdma"),
@@ -77,7 +75,6 @@ fn registrations_and_memory_run_out_in_the_guest() {
     lab.build(VERBS, &["-shared", "-libverbs"]);
     lab.build("resources/rdma_loader.c", &[]);
     lab.build(FABRIC, &["-lfabric"]);
-    lab.build(UCX, &["-lucp", "-lucs"]);
     lab.build(STALL, &["-libverbs"]);
     lab.build(GREEDY, &[]);
     fs::write(lab.path("launch"), LAUNCHER).unwrap();
@@ -88,7 +85,6 @@ fn registrations_and_memory_run_out_in_the_guest() {
         ("linked", (VERBS, "leak", "leak"), memlock, "exit 1\n"),
         ("plugin", (VERBS, "assertion", "leak_and_carry_on"), memlock, "exit 134\n"),
         ("fabric", (FABRIC, "leak", "main"), memlock, "exit "),
-        ("ucx", (UCX, "leak", "main"), memlock, "exit 1\n"),
         ("mappings", (VERBS, "mappings", "split_mappings"), "of 2,000 (vm.max_map_count)", "exit 1\n"),
     ] {
         let (output, report) = case(&lab, name);

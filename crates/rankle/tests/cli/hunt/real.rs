@@ -1,4 +1,4 @@
-//! One hunt of each kind on a real MPI job, and Slurm's part in one.
+//! Hunts on a real MPI job, and Slurm's part in one. `cases` has more.
 
 use serde_json::json;
 
@@ -6,23 +6,11 @@ use super::{assert_has, hunt, lines, parse, script, versions};
 use crate::expect::assert_mentions;
 use crate::support::{Cluster, Lab, Mpi, source};
 
-on_mpis!([any]: settings_that_end_a_deadlock, commit_that_crashes, crawl_that_run_spares_is_ended, settings_that_a_script_undoes);
+on_mpis!([any]: commit_that_crashes, crawl_that_run_spares_is_ended, settings_that_a_script_undoes);
 on_mpis!([openmpi]: size_that_crashes_on_slurm);
 
 const HALO: &str = "flaky/halo.c";
 const ASSERTION: &str = "assertion in find_neighbours: rank < MOST_RANKS";
-
-fn settings_that_end_a_deadlock(lab: &Lab, mpi: &Mpi) {
-    let job = mpi.job(lab, 2, HALO, "");
-    let answer =
-        hunt(lab, &format!("settings --try HALO_POST=early HALO_LOG=1 --stall-after 1s --grace 1s -- {job}"));
-    assert_has(
-        &answer,
-        json!({"necessary": ["HALO_POST=early"], "irrelevant": ["HALO_LOG=1"], "warnings": []}),
-    );
-    assert_has(&answer, json!({"signatures": ["hang in exchange_halo"]}));
-    assert_eq!(lab.processes(), []);
-}
 
 fn settings_that_a_script_undoes(lab: &Lab, mpi: &Mpi) {
     let job = mpi.job(lab, 2, HALO, "0");

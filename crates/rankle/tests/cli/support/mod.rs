@@ -34,7 +34,8 @@ pub fn repository(path: &str) -> PathBuf {
 pub fn source(name: &str) -> PathBuf {
     let folder = match name.split_once('/') {
         Some((
-            "crashes" | "flaky" | "hangs" | "healthy" | "nodes" | "python" | "resources" | "runtimes",
+            "cases" | "crashes" | "flaky" | "hangs" | "healthy" | "nodes" | "python" | "resources"
+            | "runtimes",
             _,
         )) => "examples",
         Some(_) => "crates/rankle",
