@@ -44,7 +44,8 @@ pub struct Known {
     pub meaning: Meaning,
 }
 
-static BUILT_IN: LazyLock<Vec<Row>> = LazyLock::new(|| rows(include_str!("frames.txt"), &[]));
+pub const TABLE: &str = include_str!("frames.txt");
+static BUILT_IN: LazyLock<Vec<Row>> = LazyLock::new(|| rows(TABLE, &[]));
 static USERS: OnceLock<String> = OnceLock::new();
 
 /// The rows that go before the built-in ones, and what has been looked up with them.
@@ -127,7 +128,7 @@ mod tests {
 
     #[test]
     fn every_built_in_line_is_a_row() {
-        for line in include_str!("frames.txt").lines() {
+        for line in TABLE.lines() {
             assert_eq!(Row::parse(line, &[]).err(), None, "{line}");
         }
     }

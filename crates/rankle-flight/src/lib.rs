@@ -11,3 +11,4 @@ mod tests;
 mod verdict;
 
 pub use files::{Explained, explain, find};
+pub use pickle::read as unpickle;

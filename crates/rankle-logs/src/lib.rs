@@ -7,6 +7,7 @@
 
 mod blocks;
 mod clock;
+pub mod copy;
 mod dress;
 pub mod dumps;
 mod events;

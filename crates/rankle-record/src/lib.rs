@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to rankle and has no stable interface.
 
+mod copy;
 mod entry;
 mod folder;
 mod format;

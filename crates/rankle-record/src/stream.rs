@@ -16,14 +16,14 @@ const BLOCK: usize = 1 << 20;
 const THREADS: usize = 8;
 
 /// Whole entries among some bytes of a file.
-struct Block {
+pub struct Block {
     offset: u64,
-    bytes: Vec<u8>,
-    entries: Vec<Range<usize>>,
+    pub bytes: Vec<u8>,
+    pub entries: Vec<Range<usize>>,
 }
 
 #[derive(Default)]
-struct Stream {
+pub struct Stream {
     file: Option<File>,
     finished: bool,
     error: Option<Error>,
@@ -39,7 +39,7 @@ struct Stream {
 }
 
 impl Stream {
-    fn next(&mut self, path: &Path) -> Option<Block> {
+    pub fn next(&mut self, path: &Path) -> Option<Block> {
         if self.finished {
             return None;
         }

@@ -4,9 +4,11 @@
 
 pub mod diff;
 mod fingerprint;
+mod folded;
 pub mod html;
 pub mod hunt;
 mod json;
+mod markdown;
 mod names;
 pub mod nodes;
 mod peaks;
@@ -15,6 +17,8 @@ mod terminal;
 mod text;
 mod tree;
 
+pub use folded::folded;
 pub use json::{Pauses, json, notice};
+pub use markdown::{Background, Recurrence, markdown};
 pub use terminal::Terminal;
 pub use text::{Length, printable, text};

@@ -35,7 +35,7 @@ pub use cores::{CoreSearch, ReadCores, read_cores};
 pub use doctor::{Check, doctor};
 pub use fingerprint::own_fingerprint;
 pub use frames::*;
-pub use lines::complete_lines;
+pub use lines::{Desk, complete_lines};
 pub use procfs::{Family, Process};
 pub use run::{Options, enter::enter, relay::relay, run, witness::witness};
 pub use secrets::{Secrets, own_environment};

@@ -33,7 +33,7 @@ type Clerk = (Sender<Vec<Frame>>, Receiver<Vec<Lookup>>);
 
 /// Looks addresses up on a thread of its own.
 #[derive(Default)]
-pub(crate) struct Desk {
+pub struct Desk {
     clerk: Option<Clerk>,
     lines: Lines,
     /// By address: the modules and builds that have been asked for.

@@ -49,8 +49,10 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
   rankle explain --exe ./solver slurm-1234.out rankle-runs
   rankle explain backtraces-1/ backtraces-2/
   dmesg -T | rankle explain --json -
+  rankle explain --markdown --redact rankle-runs > issue.md
   rankle explain cores/ old-build/solver")]
     Explain(Explain),
+    Bundle(crate::bundle::Bundle),
     Diff(crate::diff::Diff),
     Runs(crate::runs::Runs),
     Hunt(crate::hunt::Hunt),
@@ -195,7 +197,7 @@ pub struct Attach {
 pub struct Explain {
     /// Logs and stack dumps, plain or as .gz or .zst; a record, or a folder of records, of which the
     /// newest is taken; core files, and their binaries if those have moved; flight-recorder dumps;
-    /// folders of any of these; or - for standard input
+    /// folders of any of these; a bundle; or - for standard input
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// The program or a library, to turn the bare addresses of backtraces into lines
@@ -207,6 +209,15 @@ pub struct Explain {
     /// Write the report as one web page that works offline; - is standard output
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub html: Option<PathBuf>,
+    /// Print the body of an issue, with what a maintainer would ask first
+    #[arg(long, conflicts_with_all = ["json", "html"])]
+    pub markdown: bool,
+    /// Print the stacks for a flame-graph viewer: of each rank, or with --verbose of each thread
+    #[arg(long, conflicts_with_all = ["json", "html", "markdown"])]
+    pub folded: bool,
+    /// Replace the names of users, hosts, accounts and folders with stand-ins
+    #[arg(long)]
+    pub redact: bool,
     #[command(flatten)]
     pub style: Style,
 }

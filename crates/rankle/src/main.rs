@@ -1,6 +1,7 @@
 //! The `rankle` command: arguments, wiring and exit codes.
 
 mod arguments;
+mod bundle;
 mod diff;
 mod explain;
 mod hunt;
@@ -38,6 +39,7 @@ fn main() {
         Command::Run(arguments) => std::process::exit(run(arguments)),
         Command::Attach(arguments) => attach(arguments),
         Command::Explain(arguments) => explain::explain(arguments),
+        Command::Bundle(arguments) => bundle::bundle(arguments),
         Command::Diff(arguments) => diff::diff(arguments),
         Command::Runs(arguments) => runs::runs(arguments),
         Command::Hunt(arguments) => hunt::hunt(arguments),

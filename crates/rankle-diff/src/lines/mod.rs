@@ -146,6 +146,11 @@ impl Digest {
         self.sources = log.sources.iter().map(|source| source.name.clone()).collect();
     }
 
+    /// The variables, modules and versions that the log prints.
+    pub fn into_fingerprint(self) -> Fingerprint {
+        self.fingerprint
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fingerprint.section(Section::Variable)
     }

@@ -69,7 +69,7 @@ impl Input {
             listener: Some(&mut listener),
             ..Request::default()
         };
-        let Loaded { mut records, cores, mut logs, reports, has_failed } = load(request)?;
+        let Loaded { mut records, cores, mut logs, reports, has_failed, .. } = load(request)?;
         if has_failed {
             std::process::exit(FAILED);
         }

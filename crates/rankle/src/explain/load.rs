@@ -2,6 +2,7 @@
 
 use super::sorting::{self, Sorted, cannot_read};
 use super::symbols;
+use crate::bundle::Unpacked;
 use crate::{complain, detail, diagnose};
 use anyhow::Result;
 use rankle_diagnose::logs::{self, Seen};
@@ -10,6 +11,7 @@ use rankle_logs::{Catalogue, Reading};
 use rankle_model::log::Log;
 use rankle_model::{Report, Run, counted};
 use rankle_record::Opened;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// More complaints than this have one cause.
@@ -23,6 +25,23 @@ pub struct Request<'a> {
     pub verbose: bool,
     /// With one, only the newest job's logs are read.
     pub listener: Option<Listener<'a>>,
+    /// What comes from a pipe must be there to be read again.
+    pub spool: bool,
+}
+
+/// The files that were read, other than records and cores.
+pub struct Files {
+    pub logs: Vec<PathBuf>,
+    pub flight: Vec<PathBuf>,
+    /// Those from bundles and pipes exist as long as these do.
+    pub unpacked: Vec<Unpacked>,
+}
+
+impl Files {
+    /// The text without the temporary folders.
+    pub fn plain(&self, text: &str) -> String {
+        self.unpacked.iter().fold(text.to_owned(), |text, unpacked| unpacked.plain(&text))
+    }
 }
 
 pub struct Loaded {
@@ -30,59 +49,94 @@ pub struct Loaded {
     pub cores: Option<Run>,
     pub logs: Vec<Log>,
     pub reports: Vec<Report>,
+    pub files: Files,
     /// Something could not be read, and the user has been told.
     pub has_failed: bool,
 }
 
-pub fn load(Request { paths, exes, debug_dirs, verbose, listener }: Request) -> Result<Loaded> {
+pub fn load(Request { paths, exes, debug_dirs, verbose, listener, spool }: Request) -> Result<Loaded> {
     let paths = &Vec::from_iter(paths.iter().map(|path| crate::runs::records::locate(path)));
-    let mut sorted = sorting::sort(paths);
-    let mut failures = std::mem::take(&mut sorted.failures);
-    let mut reports =
-        Vec::from_iter(sorted.records.iter().map(|(path, opened)| explain_record(path, opened, verbose)));
+    let mut sorted = sorting::sort(paths, spool);
+    sorted.cores.binaries.extend(exes.iter().cloned());
+    let (mut loaded, failures) = read(sorted, paths, listener);
+    warn(&loaded);
+    for log in &mut loaded.logs {
+        symbols::resolve(log, exes, debug_dirs)?;
+    }
+    judge(&mut loaded, verbose);
 
+    failures.iter().take(COMPLAINTS).for_each(|failure| complain(&loaded.files.plain(failure)));
+    if failures.len() > COMPLAINTS {
+        complain(&format!("cannot read {}", counted(failures.len() - COMPLAINTS, "more file")));
+    }
+    Ok(Loaded { has_failed: !failures.is_empty(), ..loaded })
+}
+
+/// Also returns what could not be read. The only reports as yet are those on flight-recorder dumps.
+pub fn read(mut sorted: Sorted, named: &[PathBuf], listener: Option<Listener>) -> (Loaded, Vec<String>) {
+    let mut failures = std::mem::take(&mut sorted.failures);
     let flight = rankle_flight::explain(&sorted.flight);
-    reports.extend(flight.reports);
     failures.extend(flight.unreadable.iter().map(|(path, why)| cannot_read(path, why)));
 
     // All the cores are one job, whichever paths they came by.
-    sorted.cores.binaries.extend(exes.iter().cloned());
     let cores = rankle_watch::read_cores(&sorted.cores);
-    let matters = |path: &PathBuf| cores.run.is_none() || paths.contains(path);
+    let matters = |path: &PathBuf| cores.run.is_none() || named.contains(path);
     let unreadable = cores.unreadable.iter().filter(|(path, _)| matters(path));
     failures.extend(unreadable.map(|(path, why)| cannot_read(path, why)));
-    reports.extend(cores.run.iter().map(|run| diagnose(run, verbose)));
 
-    let mut reading = read_logs(&sorted.logs, listener);
+    let reading = read_logs(&sorted.logs, listener);
     failures.extend(reading.unreadable.iter().map(|(path, why)| cannot_read(path, why)));
-    failures.extend(unused(paths, &sorted, &reading));
-    for log in &mut reading.logs {
-        symbols::resolve(log, exes, debug_dirs)?;
+    failures.extend(unused(named, &sorted, &reading));
+
+    let Reading { mut logs, binary, .. } = reading;
+    let binary = HashSet::<PathBuf>::from_iter(binary);
+    sorted.logs.retain(|file| !binary.contains(file));
+    let files = Files { logs: sorted.logs, flight: sorted.flight, unpacked: sorted.unpacked };
+    for Log { sources, notes, .. } in &mut logs {
+        let texts = sources.iter_mut().map(|source| &mut source.name).chain(notes);
+        texts.for_each(|text| *text = files.plain(text));
     }
-    match (&reports[..], &reading.logs[..]) {
+    let (records, reports) = (sorted.records, flight.reports);
+    (Loaded { records, cores: cores.run, logs, reports, files, has_failed: false }, failures)
+}
+
+pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, verbose: bool) {
+    reports.splice(..0, records.iter().map(|(_, opened)| explain_record(opened, files, verbose)));
+    reports.extend(cores.iter().map(|run| diagnose(run, verbose)));
+    match (&reports[..], &logs[..]) {
         ([_], [log]) => {
-            let batch = sorted.records.first().and_then(|(_, opened)| opened.run.batch.as_ref());
-            let named = sorted.logs.iter().find_map(|path| rankle_logs::job_in_name(path, false));
-            if let Some((batch, job)) = batch.zip(named).filter(|(batch, job)| !batch.is_called(job)) {
-                complain(&format!(
-                    "warning: the record is of {}, but the log is named for job {job}",
-                    batch.name()
-                ));
-            }
-            let watched = sorted.records.iter().any(|(_, opened)| !opened.run.attached);
+            let watched = records.iter().any(|(_, opened)| !opened.run.attached);
             let seen = if watched { Seen::Throughout } else { Seen::Afterwards };
-            reports = vec![logs::explain_with(reports.remove(0), seen, log, detail(verbose))];
+            let mut known = reports.remove(0);
+            let fingerprint = std::mem::take(&mut known.fingerprint);
+            reports.push(Report { fingerprint, ..logs::explain_with(known, seen, log, detail(verbose)) });
         }
         // With several runs or several jobs' logs, nothing says which belong together.
         (_, all) => reports.extend(all.iter().map(|log| logs::explain(log, detail(verbose)))),
     }
+}
 
-    failures.iter().take(COMPLAINTS).for_each(|failure| complain(failure));
-    if failures.len() > COMPLAINTS {
-        complain(&format!("cannot read {}", counted(failures.len() - COMPLAINTS, "more file")));
+fn warn(Loaded { records, logs, files, .. }: &Loaded) {
+    for (path, opened) in records {
+        opened.losses.iter().for_each(|loss| complain(&format!("warning: {}", files.plain(loss))));
+        if let Some(other) = opened.other_runs.last() {
+            let (path, count) = (path.display(), opened.other_runs.len() + 1);
+            complain(&format!(
+                "{path} holds {count} runs, and this is the newest; the one before is {}",
+                other.display()
+            ));
+        }
     }
-    let has_failed = !failures.is_empty();
-    Ok(Loaded { records: sorted.records, cores: cores.run, logs: reading.logs, reports, has_failed })
+    if let ([(_, opened)], [_]) = (&records[..], &logs[..]) {
+        let named = files.logs.iter().find_map(|path| rankle_logs::job_in_name(path, false));
+        let pair = opened.run.batch.as_ref().zip(named);
+        if let Some((batch, job)) = pair.filter(|(batch, job)| !batch.is_called(job)) {
+            complain(&format!(
+                "warning: the record is of {}, but the log is named for job {job}",
+                batch.name()
+            ));
+        }
+    }
 }
 
 pub fn catalogue() -> Catalogue {
@@ -102,18 +156,10 @@ fn read_logs(paths: &[PathBuf], listener: Option<Listener>) -> Reading {
     }
 }
 
-fn explain_record(path: &Path, opened: &Opened, verbose: bool) -> Report {
-    opened.losses.iter().for_each(|loss| complain(&format!("warning: {loss}")));
-    if let Some(other) = opened.other_runs.last() {
-        let (path, count) = (path.display(), opened.other_runs.len() + 1);
-        complain(&format!(
-            "{path} holds {count} runs, and this is the newest; the one before is {}",
-            other.display()
-        ));
-    }
+fn explain_record(opened: &Opened, files: &Files, verbose: bool) -> Report {
     let mut report = diagnose(&opened.run, verbose);
     let related = opened.run.batch.iter().flat_map(|batch| rankle_record::related(&opened.file, batch));
-    report.related = related.map(|file| file.display().to_string()).collect();
+    report.related = related.map(|file| files.plain(&file.to_string_lossy())).collect();
     if !opened.losses.is_empty() && report.findings.is_empty() {
         report.outcome = "what is left of the record shows no failure, hang or slowdown".to_owned();
     }
@@ -126,7 +172,7 @@ fn unused(named: &[PathBuf], sorted: &Sorted, reading: &Reading) -> Vec<String> 
     let explain = |path: &Path, why: &str| {
         impostor(path).map_or(cannot_read(path, why), |(file, why)| cannot_read(file, why))
     };
-    let binary = std::collections::HashSet::<&PathBuf>::from_iter(&reading.binary);
+    let binary = HashSet::<&PathBuf>::from_iter(&reading.binary);
     let has_cores = !sorted.cores.cores.is_empty();
     let mut complaints = Vec::new();
     for path in named {

@@ -1,5 +1,6 @@
-//! Sorts what the user has named into records, cores, flight-recorder dumps and logs.
+//! Sorts what the user has named into records, cores, flight-recorder dumps and logs, and opens bundles.
 
+use crate::bundle::{self, Kind, Unpacked};
 use rankle_record::{Error, Opened};
 use rankle_watch::CoreSearch;
 use std::collections::HashSet;
@@ -14,6 +15,7 @@ pub struct Sorted {
     pub logs: Vec<PathBuf>,
     /// Folders that have no record, core or flight-recorder dump.
     pub plain_folders: Vec<PathBuf>,
+    pub unpacked: Vec<Unpacked>,
     pub failures: Vec<String>,
 }
 
@@ -21,17 +23,17 @@ pub fn cannot_read(path: &Path, why: &str) -> String {
     format!("cannot read {}: {why}", path.display())
 }
 
-pub fn sort(paths: &[PathBuf]) -> Sorted {
+pub fn sort(paths: &[PathBuf], spool: bool) -> Sorted {
     let mut sorted = Sorted::default();
     for path in paths {
         if path == Path::new("-") {
-            sorted.logs.push(path.clone());
+            sorted.add_pipe(path, spool);
             continue;
         }
         match path.metadata() {
             Ok(metadata) if metadata.is_dir() => sorted.add_folder(path),
             Ok(metadata) if metadata.is_file() => sorted.add_file(path),
-            Ok(_) => sorted.logs.push(path.clone()),
+            Ok(_) => sorted.add_pipe(path, spool),
             Err(error) => sorted.failures.push(cannot_read(path, &error.to_string())),
         }
     }
@@ -67,8 +69,33 @@ impl Sorted {
         true
     }
 
+    pub fn add_unpacked(&mut self, unpacked: Unpacked) {
+        for member in &unpacked.manifest.files {
+            let file = unpacked.folder.path().join(&member.path);
+            match member.kind {
+                Kind::Record => drop(self.add_record(&file)),
+                Kind::Log => self.logs.push(file),
+                Kind::Flight => self.flight.push(file),
+            }
+        }
+        self.unpacked.push(unpacked);
+    }
+
+    fn add_opened(&mut self, path: &Path, opened: anyhow::Result<Unpacked>) {
+        match opened {
+            Ok(unpacked) => self.add_unpacked(unpacked),
+            Err(error) => self.failures.push(cannot_read(path, &format!("{error:#}"))),
+        }
+    }
+
+    fn add_pipe(&mut self, path: &Path, spool: bool) {
+        if spool { self.add_opened(path, bundle::spool(path)) } else { self.logs.push(path.to_owned()) }
+    }
+
     fn add_file(&mut self, path: &Path) {
-        if rankle_record::is_record(path) {
+        if bundle::is_bundle(path) {
+            self.add_opened(path, bundle::unpack(path));
+        } else if rankle_record::is_record(path) {
             self.add_record(path);
         } else {
             self.cores.add(path);

@@ -4,7 +4,7 @@
 //! spreadsheets into the store.
 
 mod arguments;
-mod cache;
+pub mod cache;
 mod import;
 pub mod logs;
 pub mod records;

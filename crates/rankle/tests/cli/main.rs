@@ -19,6 +19,7 @@ macro_rules! on_mpis {
 
 mod attach;
 mod backtraces;
+mod bundles;
 mod cases;
 mod charmrun;
 mod containers;
@@ -33,6 +34,7 @@ mod fingerprint;
 mod forms;
 mod gpu;
 mod handlers;
+mod handover;
 mod healthy;
 mod heap;
 mod html;

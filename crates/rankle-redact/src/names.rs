@@ -1,0 +1,197 @@
+//! Finds the known names in a text, without harm to the words that only look like them.
+
+use crate::survey::{Sort, Survey};
+use crate::{MOST, pattern, words};
+use regex::Regex;
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
+/// A name has at most this many parts between its dots, dashes and underscores.
+const PARTS: usize = 8;
+
+/// How sure it is that a word which is spelled like a name is that name.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rarity {
+    /// Anywhere, even as part of `run_alice.log`.
+    Rare,
+    /// Where it stands alone: `n1`, but not `total-vm`.
+    Short,
+    /// Only where the words around it say so: `USER=root`.
+    Common,
+}
+
+pub struct Names {
+    pub(crate) known: Survey,
+    numbers: FxHashMap<Sort, FxHashMap<String, usize>>,
+}
+
+/// What is on either side of a word.
+#[derive(Clone, Copy)]
+pub struct Around<'a> {
+    pub before: &'a str,
+    pub after: &'a str,
+}
+
+impl<'a> Around<'a> {
+    pub fn of(text: &'a str, start: usize, end: usize) -> Around<'a> {
+        let from = (start.saturating_sub(40)..start).find(|&at| text.is_char_boundary(at)).unwrap_or(start);
+        Around { before: &text[from..start], after: &text[end..] }
+    }
+
+    fn stands_alone(self) -> bool {
+        let joins = |c: char| "-_.".contains(c);
+        let goes_on =
+            self.after.strip_prefix(joins).is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+        let is_code = self.after.starts_with(['=', '(']) || self.after.starts_with("::");
+        !(self.before.ends_with(joins) || self.before.ends_with("::") || goes_on || is_code)
+    }
+
+    fn announces(self, sort: Sort) -> bool {
+        static BEFORE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            [
+                r"(?:user|username|logname|userid)(?:=| *: +)|\buser |uid=\d+\(|~|/(?:home\d*|users|mail)/",
+                r"(?:account|cluster_?name|group|groupid|project|project_name)(?:=| *: +)|--account | (?-i:-A) ?",
+                r"(?:hosts?|hostname|nodelist|nodename|_addr)(?:=| *: +)|\b(?:on node|on host|-host|-hosts) |, host | -w |@|/ompi\.",
+            ]
+            .map(|before| pattern(&format!(r#"(?i)(?:{before})["']?$"#)))
+        });
+        let is_prefix = || {
+            let has_pid = self.after.strip_prefix(':').is_some_and(|pid| pid.starts_with(char::is_numeric));
+            has_pid && (self.before.is_empty() || self.before.ends_with('['))
+                || self.after.starts_with(": task")
+        };
+        let ends = !self.after.starts_with(['_', '-']) || sort == Sort::Host && self.after.starts_with("-0");
+        ends && match sort {
+            Sort::User => BEFORE[0].is_match(self.before) || self.after.starts_with('@'),
+            Sort::Account => BEFORE[1].is_match(self.before),
+            _ => BEFORE[2].is_match(self.before) || is_prefix(),
+        }
+    }
+}
+
+impl From<Survey> for Names {
+    fn from(known: Survey) -> Names {
+        let hosts = Vec::from_iter(known.hosts.iter().cloned());
+        let mut names = Names { known, numbers: FxHashMap::default() };
+        // In order, so that the stand-ins sort as the hosts do.
+        hosts.iter().for_each(|host| drop(names.host(host)));
+        names
+    }
+}
+
+impl Names {
+    /// From one, in the order in which they are met.
+    pub(crate) fn number(&mut self, sort: Sort, name: &str) -> usize {
+        let numbers = self.numbers.entry(sort).or_default();
+        let next = numbers.len() + 1;
+        match numbers.get(name) {
+            Some(&number) => number,
+            None if next > MOST => 0,
+            None => *numbers.entry(name.to_owned()).or_insert(next),
+        }
+    }
+
+    pub(crate) fn is_numbered(&self, sort: Sort, name: &str) -> bool {
+        self.numbers.get(&sort).is_some_and(|numbers| numbers.contains_key(name))
+    }
+
+    pub(crate) fn rarity(&self, sort: Sort, name: &str) -> Rarity {
+        let is_program = sort == Sort::Account
+            && self.known.files.iter().any(|file| words::letters(file).any(|word| word == name));
+        match name.len() {
+            _ if words::is_common(name) => Rarity::Common,
+            ..4 if sort != Sort::Host && !name.contains(char::is_numeric) => Rarity::Common,
+            ..4 => Rarity::Short,
+            _ if is_program || self.known.code.contains(name) => Rarity::Common,
+            _ => Rarity::Rare,
+        }
+    }
+
+    /// What a name in lower case may be.
+    pub(crate) fn sorts(&self, name: &str) -> impl Iterator<Item = Sort> + use<> {
+        let Survey { users, accounts, hosts, .. } = &self.known;
+        let all = [(Sort::User, users), (Sort::Host, hosts), (Sort::Account, accounts)];
+        all.map(|(sort, names)| names.contains(name).then_some(sort)).into_iter().flatten()
+    }
+
+    pub(crate) fn stand_in(&mut self, sort: Sort, name: &str) -> String {
+        match sort {
+            Sort::User => format!("user{}", self.number(sort, name)),
+            Sort::Account => format!("account{}", self.number(sort, name)),
+            Sort::Folder => format!("dir{}", self.number(sort, name)),
+            Sort::Host | Sort::Address => self.host(name),
+        }
+    }
+
+    /// The longest name that starts at `start`: where it ends, and its stand-in.
+    fn name_at(&mut self, text: &str, start: usize, limit: usize) -> Option<(usize, String)> {
+        let word = &text[start..limit];
+        let breaks = word.char_indices().filter(|(_, c)| !c.is_alphanumeric()).map(|(at, _)| at);
+        let lengths = Vec::from_iter(breaks.chain([word.len()]).take(PARTS));
+        for &length in lengths.iter().rev().filter(|&&length| length <= 255) {
+            let (name, around) = (word[..length].to_lowercase(), Around::of(text, start, start + length));
+            let domain = self.domain(&word[length..]);
+            let fits = |&sort: &Sort| match self.rarity(sort, &name) {
+                Rarity::Rare => true,
+                Rarity::Short if around.stands_alone() && !around.before.ends_with("/sys/") => true,
+                Rarity::Short if name.ends_with(char::is_numeric) => {
+                    around.after.starts_with(['.', '_', '-'])
+                }
+                _ => around.announces(sort) || sort == Sort::Host && domain > 0,
+            };
+            let fitting = Vec::from_iter(self.sorts(&name).filter(fits));
+            match fitting
+                .iter()
+                .find(|&&sort| fitting.len() > 1 && around.announces(sort))
+                .or(fitting.first())
+            {
+                Some(Sort::Host) if domain > 0 => {
+                    return Some((start + length + domain, self.host(&name) + crate::network::DOMAIN));
+                }
+                Some(&sort) => return Some((start + length, self.stand_in(sort, &name))),
+                None => {}
+            }
+        }
+        self.sibling(word, lengths).map(|(length, stand_in)| (start + length, stand_in))
+    }
+
+    /// Appends a part of `text` that has no space or slash.
+    pub(crate) fn word(&mut self, text: &str, start: usize, end: usize, out: &mut String) {
+        let mut at = start;
+        while at < end {
+            let rest = &text[at..end];
+            let gap = rest.find(char::is_alphanumeric).unwrap_or(rest.len());
+            out.push_str(&rest[..gap]);
+            at += gap;
+            let found = (at < end)
+                .then(|| self.network_at(text, at, end).or_else(|| self.name_at(text, at, end)))
+                .flatten();
+            let plain = text[at..end].find(|c: char| !c.is_alphanumeric()).map_or(end, |length| at + length);
+            out.push_str(found.as_ref().map_or(&text[at..plain], |found| &found.1));
+            at = found.map_or(plain, |found| found.0);
+        }
+    }
+
+    /// The text with stand-ins. It keeps its lines.
+    pub fn text(&mut self, text: &str) -> String {
+        self.text_after("", text)
+    }
+
+    /// `lead` says what the text is, as `USER=` does.
+    pub(crate) fn text_after(&mut self, lead: &str, text: &str) -> String {
+        static SPAN: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"[\w.@+~/-](?:[\w.@+~/-]|\[[0-9][0-9,:-]*\])*"));
+        let text = self.without_ipv6(text);
+        let text = format!("{lead}{}", self.without_odd_folders(text));
+        let (mut out, mut from) = (String::with_capacity(text.len()), lead.len());
+        while let Some(span) = SPAN.find_at(&text, from) {
+            out.push_str(&text[from..span.start()]);
+            match span.as_str().contains('/') {
+                true => self.path(&text, span.start(), span.end(), &mut out),
+                false => self.word(&text, span.start(), span.end(), &mut out),
+            }
+            from = span.end();
+        }
+        out + &text[from..]
+    }
+}

@@ -1,0 +1,108 @@
+use crate::{Names, Survey};
+use rankle_model::Frame;
+use serde_json::json;
+
+fn names(lines: &[&str]) -> Names {
+    let mut survey = Survey::default();
+    survey.landmarks("UCX library /src/ucp/");
+    lines.iter().for_each(|line| survey.text(line));
+    survey.into()
+}
+
+#[track_caller]
+fn check(known: &[&str], cases: &[(&str, &str)]) {
+    let mut names = names(&[known, &Vec::from_iter(cases.iter().map(|case| case.0))].concat());
+    let expected = cases.iter().map(|&(text, redacted)| if redacted.is_empty() { text } else { redacted });
+    assert_eq!(Vec::from_iter(cases.iter().map(|case| names.text(case.0))), Vec::from_iter(expected));
+}
+
+#[test]
+fn a_name_has_one_stand_in_wherever_it_is() {
+    check(
+        &["USER=marlowe", "SLURM_JOB_ACCOUNT=phy240017"],
+        &[
+            ("/home/marlowe/thesis/src/hydro.c:212", "/home/user1/dir1/src/hydro.c:212"),
+            ("run_marlowe_3.log of MARLOWE", "run_user1_3.log of user1"),
+            ("cd /scratch/phy240017/thesis.", "cd /scratch/account1/dir1."),
+            ("thesis/mesh.h5 of my thesis", "dir1/mesh.h5 of my thesis"),
+            (
+                "write to k.marlowe+hpc@uni-x.edu or bo@mail.org",
+                "write to user2@example.org or user3@example.org",
+            ),
+            ("File \"/data/My Secret Plan/a.py\", line 3", "File \"/data/dir2/a.py\", line 3"),
+            ("/dev/shm/marlowe.1", "/dev/shm/user1.1"),
+        ],
+    );
+}
+
+#[test]
+fn hosts_keep_their_numbers_and_lists() {
+    check(
+        &["SLURM_JOB_NODELIST=tux[01-04],x9c[0-1]n3", "HOSTNAME=tux01.hpc.uni-x.edu"],
+        &[
+            ("[tux02:4021] on tux[01-03,09]", "[host-a02:4021] on host-a[01-03,09]"),
+            ("bt.tux04.77.txt, and tux17", "bt.host-a04.77.txt, and host-a17"),
+            ("x9c[0-1]n3", "host-b3,host-c3"),
+            ("[mpiexec@tux01.hpc.uni-x.edu]", "[mpiexec@host-a01.example.org]"),
+            ("https://help.uni-x.edu/faq", "https://host-d.example.org/faq"),
+            ("tcp://10.1.2.3:80, 10.1.2.4 and 10.1.2.3.", "tcp://198.18.0.1:80, 198.18.0.2 and 198.18.0.1."),
+            ("[fe80::a1:2]:22", "[2001:db8::3]:22"),
+        ],
+    );
+}
+
+#[test]
+fn short_and_common_names_spare_other_words() {
+    check(
+        &["USER=root", "LOGNAME=a", "HOSTNAME=vm", "SLURM_NODELIST=n[1-2],master"],
+        &[
+            (
+                "USER=root, root@vm, /root/x.c and /home/a/y.c",
+                "USER=user1, user1@host-c, /user1/x.c and /home/user2/y.c",
+            ),
+            ("the root cause is a root=0 in a.out", ""),
+            ("total-vm:4kB vm.max_map_count /proc/sys/vm/x nvme vm_area", ""),
+            ("[vm:77] n1 and n2 wait, n[1-2]", "[host-c:77] host-b1 and host-b2 wait, host-b[1-2]"),
+            ("f (n1=3, n12=n[1]) at fn1.c in the master thread", ""),
+            ("[master:12] on node master", "[host-a:12] on node host-a"),
+        ],
+    );
+}
+
+#[test]
+fn what_a_maintainer_needs_is_kept() {
+    let kept = [
+        "/usr/lib/x86_64-linux-gnu/libibverbs.so.1.14.44.0(ibv_reg_mr+0x12)",
+        "/opt/cray/pe/mpich/8.1.25/ofi/lib/libmpi.so",
+        "/sw/openmpi-4.1.5-q3xk/src/ucp/wireup.c and /venv/lib/python3.11/site-packages/h5py/_hl/files.py",
+        "(h5py/_hl/files.py:3) in /sw/bin/sprayjet",
+        "I/O at 3 MB/s, send/recv, 4/8, https://github.com/open-mpi/ompi/issues",
+        "version 12.2.0.1, 127.0.0.1, memcpy@GLIBC_2.2.5, face::add at 12:30:45, ./hydro",
+    ];
+    check(&[], &kept.map(|text| (text, "")));
+}
+
+#[test]
+fn a_program_may_be_called_as_its_account_and_folder_are() {
+    let mut survey = Survey::default();
+    survey.text("SLURM_JOB_ACCOUNT=hydro");
+    survey.frame(&Frame {
+        function: Some("hydro_step".into()),
+        module: "/proj/hydro/hydro".into(),
+        ..Frame::default()
+    });
+    let redacted = Names::from(survey).text("--account=hydro /proj/hydro/hydro in hydro_step");
+    assert_eq!(redacted, "--account=account1 /proj/account1/hydro in hydro_step");
+}
+
+#[test]
+fn an_entry_keeps_rankles_own_words() {
+    let entry = |host, user| {
+        json!({"host": host, "state": "running", "silent": [[host, "0-3"]], "function": "running",
+               "facts": [[{"section": "variable", "name": "USER"}, user]]})
+    };
+    let (mut survey, mut value) = (Survey::default(), entry("running", "a"));
+    survey.json(value.clone());
+    Names::from(survey).json(&mut value);
+    assert_eq!(value, entry("host-a", "user1"));
+}

@@ -1,0 +1,140 @@
+//! Hides the secrets in a log's lines, and spares the code in them, on which a verdict rests.
+
+use rankle_model::Frame;
+use rankle_model::fingerprint::HIDDEN;
+use rankle_model::log::Log;
+use rankle_watch::{Secrets, own_environment};
+use regex::{Captures, Regex};
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+/// More values than this are no secrets, but a counter with an unlucky name.
+const VALUES: usize = 200;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// As `env`, `export -p` and `set -x` print it. The value is the rest of the line.
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^((?:\S{1,40}: |\++ )?(?:export |declare -x )?)([A-Z_][A-Za-z0-9_]*)=(.+)$"));
+
+pub fn frames(log: &Log) -> impl Iterator<Item = &Frame> {
+    let dumped = log.dumps.iter().flat_map(|dumps| &dumps.table.frames).map(|frame| &**frame);
+    log.traces.iter().flat_map(|trace| &trace.frames).chain(dumped)
+}
+
+#[derive(Default)]
+pub struct Hiding {
+    secrets: Secrets,
+    variables: BTreeSet<(String, String)>,
+    /// The words in the names of functions, which may be long enough to look random.
+    functions: HashSet<String>,
+    is_in_key: bool,
+    /// The lines that have lost something.
+    pub count: usize,
+}
+
+impl Hiding {
+    pub fn new(logs: &[Log], files: &[PathBuf]) -> Hiding {
+        let functions = logs.iter().flat_map(frames).filter_map(|frame| frame.function.as_deref());
+        let words = functions.flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+        let functions = words.map(str::to_owned).collect();
+        let mut hiding = Hiding { secrets: Secrets::new(own_environment()), functions, ..Hiding::default() };
+        for file in files {
+            let learn = |block: &str| {
+                block.split(['\n', '\r']).for_each(|line| hiding.learn(line));
+                Ok(())
+            };
+            // What cannot be read has been reported.
+            let _ = File::open(file).and_then(|file| rankle_logs::copy::blocks(file, learn));
+        }
+        hiding
+    }
+
+    /// A secret that a line gives to a variable is hidden wherever else it is.
+    pub fn learn(&mut self, line: &str) {
+        let Some(found) = line.contains('=').then(|| VARIABLE.captures(line)).flatten() else { return };
+        let variable = (found[2].to_owned(), found[3].trim_end().trim_matches(['"', '\'']).to_owned());
+        let is_secret = Secrets::new(std::iter::once(variable.clone())) != Secrets::default();
+        if is_secret && self.variables.len() < VALUES && self.variables.insert(variable) {
+            self.secrets = Secrets::new(own_environment().chain(self.variables.iter().cloned()));
+        }
+    }
+
+    /// Takes a line without its ending.
+    pub fn line(&mut self, line: &str) -> String {
+        static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9+/=]+\s*$"));
+        self.is_in_key &= !line.contains("-----END") && BASE64.is_match(line);
+        let hidden = match self.secrets.text(line) {
+            _ if self.is_in_key => BASE64.replace(line, HIDDEN).into_owned(),
+            hidden => match line.contains('=').then(|| VARIABLE.captures(line)).flatten() {
+                Some(found) if self.secrets.variable(&found[2], &found[3]) == HIDDEN => {
+                    format!("{}{}={HIDDEN}", &found[1], &found[2])
+                }
+                _ if hidden == line => hidden,
+                _ => self.around_code(&self.secrets.path(line)),
+            },
+        };
+        self.is_in_key |= line.contains("-----BEGIN") && line.trim_end().ends_with("PRIVATE KEY-----");
+        self.count += usize::from(hidden != line);
+        hidden
+    }
+
+    /// `auth.c:12` and `cache::key::get` look like settings, and a mangled name looks random.
+    fn around_code(&self, line: &str) -> String {
+        const CODE: &str = r"(?:^|[\s(<'\[])_[ZR][A-Z0-9]\w+|\w+(?:::~?\w+)+|[\w-]+\.(?:[cfhF]|cc|cpp|cxx|hpp|cu|[fF]90|py|rs|go|jl):\d+|(\w{20,})";
+        static PLAIN: LazyLock<Regex> = LazyLock::new(|| pattern(CODE));
+        // A list of arguments must keep its form.
+        static ARGUMENTS: LazyLock<Regex> =
+            LazyLock::new(|| pattern(&format!(r"{CODE}|\w+=(?:0x[0-9a-f]{{1,16}}\b|<optimized out>)|, |\)")));
+        static FRAME: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"#\d+ .* \(\w+=.*\)|^[^"']*\w\(\w+=[^"']*$"#));
+        static STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(\w+)(=0x[0-9a-f]+ ")([^"]*)"#));
+        let string = |found: &Captures| {
+            format!("{}{}{}", &found[1], &found[2], self.secrets.variable(&found[1], &found[3]))
+        };
+        let line = STRING.replace_all(line, string);
+        let (mut hidden, mut from) = (String::new(), 0);
+        for found in if FRAME.is_match(&line) { &ARGUMENTS } else { &PLAIN }.captures_iter(&line) {
+            let is_code = found.get(1).is_none_or(|word| self.functions.contains(word.as_str()));
+            if let Some(code) = found.get(0).filter(|_| is_code) {
+                hidden.extend([&self.secrets.text(&line[from..code.start()]), code.as_str()]);
+                from = code.end();
+            }
+        }
+        hidden + &self.secrets.text(&line[from..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_and_code_stays() {
+        let code = [
+            "./a(_ZN5hydro4GridIdE7advanceERKNS_5StateEi+0x1f)[0x40]",
+            "#3  0x01 in cache::key::get (key=0x7ffc10, n=3) at auth.c:12",
+        ];
+        let secrets = [
+            ("export DB_PASSWORD=open sesame", "export DB_PASSWORD=[hidden]"),
+            ("cannot log in with open sesame", "cannot log in with [hidden]"),
+            (
+                "#0  f (token=0x40 \"abc\", key=987) at a.c:1",
+                "#0  f (token=0x40 \"[hidden]\", key=[hidden]) at a.c:1",
+            ),
+            ("-----BEGIN RSA PRIVATE KEY-----", "[hidden]"),
+            ("/short/line+of/it==", "[hidden]"),
+            ("-----END RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"),
+            ("done", "done"),
+        ];
+        let mut hiding = Hiding::default();
+        for (line, hidden) in secrets.into_iter().chain(code.map(|line| (line, line))) {
+            hiding.learn(line);
+            assert_eq!(hiding.line(line), hidden);
+        }
+    }
+}
