@@ -2,15 +2,21 @@
 
 use super::markup::{Html, html, list, section};
 use super::sources::{Excerpts, quote};
+use crate::names::Shortener;
 use rankle_model::{Evidence, Finding, Report};
 
 fn outcome(report: &Report) -> &str {
     if report.outcome.is_empty() { "no failure was found" } else { &report.outcome }
 }
 
+/// The whole name of its function stands below it.
+fn summary(report: &Report, finding: &Finding) -> String {
+    Shortener::of(report).apply(finding.summary.clone())
+}
+
 pub fn title(report: &Report) -> String {
     match report.findings.first() {
-        Some(finding) => format!("{}: {}", finding.kind.name(), finding.summary),
+        Some(finding) => format!("{}: {}", finding.kind.name(), summary(report, finding)),
         None => outcome(report).to_owned(),
     }
 }
@@ -25,12 +31,13 @@ pub fn verdict(report: &Report, excerpts: &Excerpts) -> Html {
             outcome(report),
         );
     };
-    html!(r#"<header class="finding">{}</header>"#, told(first, 1, excerpts))
+    html!(r#"<header class="finding">{}</header>"#, told(report, first, 1, excerpts))
 }
 
 pub fn others(report: &Report, excerpts: &Excerpts) -> Html {
     let cards = |class, findings: &[Finding]| {
-        let card = |finding| html!(r#"<div class="finding {}">{}</div>"#, class, told(finding, 3, excerpts));
+        let card =
+            |finding| html!(r#"<div class="finding {}">{}</div>"#, class, told(report, finding, 3, excerpts));
         Html::from_iter(findings.iter().map(card))
     };
     Html::from_iter([
@@ -40,7 +47,7 @@ pub fn others(report: &Report, excerpts: &Excerpts) -> Html {
 }
 
 /// `level` is that of its heading.
-fn told(finding: &Finding, level: u8, excerpts: &Excerpts) -> Html {
+fn told(report: &Report, finding: &Finding, level: u8, excerpts: &Excerpts) -> Html {
     let place = finding.frame.iter().map(|frame| match frame.place() {
         Some(place) if frame.function.is_none() => html!("<code>{}</code>", place),
         Some(place) => html!("<code>{}</code> in <code>{}</code>", place, frame.name()),
@@ -55,7 +62,7 @@ fn told(finding: &Finding, level: u8, excerpts: &Excerpts) -> Html {
         level,
         finding.kind.name(),
         finding.certainty.name(),
-        &finding.summary,
+        summary(report, finding),
         list("where", place.chain(finding.process.iter().map(|process| html!("{}", process)))),
         part("Evidence", list("plain", finding.evidence.iter().map(evidence))),
         part("Next steps", list("steps", &finding.next_steps)),

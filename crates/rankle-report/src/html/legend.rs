@@ -1,6 +1,7 @@
 //! Which ranks are to blame, and the letter and colour by which a group is known in every figure.
 
 use super::markup::{Html, html};
+use crate::names::short;
 use rankle_model::{Frame, Group, Rank, RankSet, Report};
 use std::cmp::Reverse;
 
@@ -75,9 +76,9 @@ pub fn badge(group: usize) -> Html {
 pub fn label(frames: &[Frame]) -> String {
     let Some(last) = frames.last() else { return "no stack".to_owned() };
     match frames.iter().rev().find_map(|frame| Some((frame, frame.place()?))) {
-        Some((frame, place)) if std::ptr::eq(frame, last) => format!("{} {place}", frame.name()),
-        Some((frame, place)) => format!("{} {place} → {}", frame.name(), last.name()),
-        None => last.name(),
+        Some((frame, place)) if std::ptr::eq(frame, last) => format!("{} {place}", short(&frame.name())),
+        Some((frame, place)) => format!("{} {place} → {}", short(&frame.name()), short(&last.name())),
+        None => short(&last.name()),
     }
 }
 

@@ -87,10 +87,10 @@ fn article(number: usize, report: &Report, excerpts: &Excerpts) -> Html {
             waits::section(report, &legend)
         ),
         findings::others(report, excerpts),
+        section("notes", "Notes", list("plain", report.notes.iter().chain(&related))),
         plots::progress(&report.progress),
         plots::resources(&report.peaks),
         facts::section(&report.fingerprint),
-        section("notes", "Notes", list("plain", report.notes.iter().chain(&related))),
     ];
     html!("<article id=\"report-{}\">{}</article>\n", number, Html::from_iter(parts))
 }

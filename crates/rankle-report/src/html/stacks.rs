@@ -3,15 +3,19 @@
 use super::legend::{Legend, REST, SIGNS, many};
 use super::markup::{self, Html, data, html, visible};
 use super::sources::{Excerpts, quote};
+use crate::names::short;
 use rankle_model::{Frame, Path, RankSet, Report};
 use serde::Serialize;
 use std::collections::HashMap;
 
+/// A frame's name, its place, its file or module, the number of its excerpt's template, and its short
+/// name if it has one.
+type Call = (String, String, String, Option<usize>, Option<String>);
+
 /// The types of `web/branch.js`.
 #[derive(Serialize)]
 struct Data<'a> {
-    /// Each has its name, its place, its file or module, and the number of its excerpt's template.
-    frames: Vec<(String, String, String, Option<usize>)>,
+    frames: Vec<Call>,
     stacks: Vec<Stack<'a>>,
     /// How many processes have no known rank.
     unranked: usize,
@@ -42,7 +46,9 @@ pub fn section<'a>(report: &'a Report, legend: &Legend<'a>, excerpts: &Excerpts)
             });
             let (place, file) =
                 (frame.place().unwrap_or_default(), frame.file.as_ref().unwrap_or(&frame.module));
-            frames.push((visible(&frame.name()), visible(&place), visible(file), template));
+            let name = visible(&frame.name());
+            let brief = Some(short(&name)).filter(|brief| *brief != name);
+            frames.push((name, visible(&place), visible(file), template, brief));
             frames.len() - 1
         })
     };
@@ -58,7 +64,8 @@ pub fn section<'a>(report: &'a Report, legend: &Legend<'a>, excerpts: &Excerpts)
             || path.unranked > 0 && culprit.is_some_and(|frame| path.frames.contains(frame)),
     };
     let paths = legend.order(report.paths.iter(), |path| (&path.ranks, path.unranked));
-    let stacks = paths.into_iter().map(stack).collect();
+    let mut stacks = Vec::from_iter(paths.into_iter().map(stack));
+    stacks.sort_by_key(|stack| !(stack.blamed && stack.ranks.is_empty()));
     let unranked = report.groups.iter().map(|group| group.unranked).sum();
     let unranked = report.paths.iter().map(|path| path.unranked).fold(unranked, usize::max);
 

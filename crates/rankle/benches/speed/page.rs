@@ -28,7 +28,7 @@ pub fn opening() {
     let Some(mut browser) = Browser::start(&lab) else { return };
     let swarm = Swarm::new(NODES, Fault::Loop);
     swarm.write_joined(&lab.path("record"));
-    show("writing the page", time(&mut lab.shell("rankle explain record --html page.html")).0, "s");
+    show("writing the page", time(&mut lab.shell("rankle explain record --html page.html")).0 / 1e3, "s");
     open(&lab, &mut browser, &format!("{} ranks", swarm.size()));
 
     let page = html::page(&[all_unlike(swarm.size())], &html::Excerpts::new());

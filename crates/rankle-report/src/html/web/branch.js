@@ -2,7 +2,7 @@
 
 import { ranksAsked } from "./dom.js";
 
-/** @typedef {[name: string, place: string, file: string, template: number | null]} Frame */
+/** @typedef {[name: string, place: string, file: string, template: number | null, short: string | null]} Frame */
 /**
  * @typedef {object} Stack
  * @property {import("./dom.js").Ranks} ranks

@@ -52,7 +52,8 @@ export class RankMap {
     for (const query of ["(prefers-color-scheme: dark)", "print"]) {
       matchMedia(query).addEventListener("change", () => this.draw());
     }
-    addEventListener("resize", () => this.fit());
+    // Drawing changes its height, which an observer may not do itself.
+    new ResizeObserver(() => requestAnimationFrame(() => this.fit())).observe(this.canvas);
     this.fit();
   }
 

@@ -93,17 +93,17 @@ export class Tree {
   /** @param {Branch} branch */
   frameOf(branch) {
     const name = branch.depth === 1 ? "(no stack)" : "(here)";
-    return this.data.frames[branch.frame ?? -1] ?? [name, "", "", null];
+    return this.data.frames[branch.frame ?? -1] ?? [name, "", "", null, null];
   }
 
   /** @param {Branch} branch */
   row(branch) {
-    const [name, place] = this.frameOf(branch);
+    const [name, place, , , short] = this.frameOf(branch);
     const { end, stacks } = branch;
     // Those without a rank may count once for each thread.
     const unranked = stacks.reduce((sum, stack) => sum + stack.unranked, 0);
     const count = branch.ranks + Math.min(unranked, this.data.unranked);
-    const call = make(this.hits[branch.frame ?? -1] ? "mark" : "span", "call", name);
+    const call = make(this.hits[branch.frame ?? -1] ? "mark" : "span", "call", short ?? name);
     const twist = make("span", "twist");
     twist.ariaHidden = "true";
     const tally = make("span", "count", count.toLocaleString("en"));
