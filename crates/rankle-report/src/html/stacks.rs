@@ -8,13 +8,18 @@ use rankle_model::{Frame, Path, RankSet, Report};
 use serde::Serialize;
 use std::collections::HashMap;
 
-/// A frame's name, its place, its file or module, the number of its excerpt's template, and its short
-/// name if it has one.
-type Call = (String, String, String, Option<usize>, Option<String>);
+/// A frame's name, its place, its file or module among the texts, the number of its excerpt's template,
+/// and its short name if it has one.
+type Call = (String, String, usize, Option<usize>, Option<String>);
 
-/// The types of `web/branch.js`.
+/// Whether it is to blame, its ranks, its other processes, its frames, its note among the texts, and its
+/// group's sign. Names of fields would be a fifth of a large page.
+type Stack<'a> = (bool, &'a RankSet, usize, Vec<usize>, usize, Option<usize>);
+
+/// `Packed` in `web/branch.js`.
 #[derive(Serialize)]
 struct Data<'a> {
+    texts: Vec<String>,
     frames: Vec<Call>,
     stacks: Vec<Stack<'a>>,
     /// How many processes have no known rank.
@@ -22,50 +27,57 @@ struct Data<'a> {
     signs: [char; SIGNS.len()],
 }
 
-#[derive(Serialize)]
-struct Stack<'a> {
-    ranks: &'a RankSet,
-    unranked: usize,
-    frames: Vec<usize>,
-    note: String,
-    sign: Option<usize>,
-    blamed: bool,
+/// Each frame and text of the stacks, once.
+#[derive(Default)]
+struct Tables<'a> {
+    texts: Vec<String>,
+    frames: Vec<Call>,
+    templates: Vec<Html>,
+    text_numbers: HashMap<&'a str, usize>,
+    frame_numbers: HashMap<(String, usize, Option<u32>), usize>,
+}
+
+impl<'a> Tables<'a> {
+    fn text(&mut self, text: &'a str) -> usize {
+        *self.text_numbers.entry(text).or_insert_with(|| {
+            self.texts.push(visible(text));
+            self.texts.len() - 1
+        })
+    }
+
+    fn frame(&mut self, frame: &'a Frame, excerpts: &Excerpts) -> usize {
+        let file = self.text(frame.file.as_ref().unwrap_or(&frame.module));
+        *self.frame_numbers.entry((frame.name(), file, frame.line)).or_insert_with(|| {
+            let template = quote(frame, excerpts).map(|excerpt| {
+                self.templates.push(html!("<template>{}</template>", excerpt));
+                self.templates.len() - 1
+            });
+            let name = visible(&frame.name());
+            let brief = Some(short(&name)).filter(|brief| *brief != name);
+            self.frames.push((name, visible(&frame.place().unwrap_or_default()), file, template, brief));
+            self.frames.len() - 1
+        })
+    }
 }
 
 pub fn section<'a>(report: &'a Report, legend: &Legend<'a>, excerpts: &Excerpts) -> Html {
     if report.paths.is_empty() {
         return Html::default();
     }
-    let (mut numbers, mut frames, mut templates) = (HashMap::new(), Vec::new(), Vec::new());
-    let mut number = |frame: &'a Frame| {
-        let name = frame.function.as_deref().ok_or((&frame.module, frame.start));
-        *numbers.entry((name, &frame.file, frame.line)).or_insert_with(|| {
-            let template = quote(frame, excerpts).map(|excerpt| {
-                templates.push(html!("<template>{}</template>", excerpt));
-                templates.len() - 1
-            });
-            let (place, file) =
-                (frame.place().unwrap_or_default(), frame.file.as_ref().unwrap_or(&frame.module));
-            let name = visible(&frame.name());
-            let brief = Some(short(&name)).filter(|brief| *brief != name);
-            frames.push((name, visible(&place), visible(file), template, brief));
-            frames.len() - 1
-        })
-    };
+    let mut tables = Tables::default();
     let culprit = report.findings.first().and_then(|finding| finding.frame.as_ref());
-    let stack = |path: &'a Path| Stack {
-        ranks: &path.ranks,
-        unranked: path.unranked,
-        frames: path.frames.iter().map(&mut number).collect(),
-        note: visible(&path.note),
-        sign: legend.group_of(&path.ranks).map(|group| group.min(REST)),
+    let stack = |Path { ranks, unranked, frames, note }: &'a Path| {
         // A process without a rank is known by the finding's frame.
-        blamed: legend.blames_any(&path.ranks)
-            || path.unranked > 0 && culprit.is_some_and(|frame| path.frames.contains(frame)),
+        let is_blamed =
+            legend.blames_any(ranks) || *unranked > 0 && culprit.is_some_and(|frame| frames.contains(frame));
+        let frames = frames.iter().map(|frame| tables.frame(frame, excerpts)).collect();
+        let sign = legend.group_of(ranks).map(|group| group.min(REST));
+        (is_blamed, ranks, *unranked, frames, tables.text(note), sign)
     };
     let paths = legend.order(report.paths.iter(), |path| (&path.ranks, path.unranked));
     let mut stacks = Vec::from_iter(paths.into_iter().map(stack));
-    stacks.sort_by_key(|stack| !(stack.blamed && stack.ranks.is_empty()));
+    stacks.sort_by_key(|(is_blamed, ranks, ..)| !(*is_blamed && ranks.is_empty()));
+    let Tables { texts, frames, templates, .. } = tables;
     let unranked = report.groups.iter().map(|group| group.unranked).sum();
     let unranked = report.paths.iter().map(|path| path.unranked).fold(unranked, usize::max);
 
@@ -80,7 +92,7 @@ pub fn section<'a>(report: &'a Report, legend: &Legend<'a>, excerpts: &Excerpts)
 <p class="hint"><span class="keys">↑ ↓ move, ← → fold and unfold.</span>{}</p></div>{}{}"#,
         Html::from_iter(folded),
         Html::from_iter(templates),
-        data(&Data { frames, stacks, unranked, signs: SIGNS }),
+        data(&Data { texts, frames, stacks, unranked, signs: SIGNS }),
     );
     markup::section("stacks", "Stacks", content)
 }

@@ -2,17 +2,29 @@
 
 import { ranksAsked } from "./dom.js";
 
-/** @typedef {[name: string, place: string, file: string, template: number | null, short: string | null]} Frame */
 /**
- * @typedef {object} Stack
- * @property {import("./dom.js").Ranks} ranks
+ * @typedef {object} Packed What `stacks.rs` writes, and explains.
+ * @property {string[]} texts
+ * @property {[string, string, number, number | null, string | null][]} frames
+ * @property {[boolean, import("./dom.js").Ranks, number, number[], number, number | null][]} stacks
  * @property {number} unranked
- * @property {number[]} frames Outermost first.
- * @property {string} note
- * @property {number | null} sign
- * @property {boolean} blamed
+ * @property {string[]} signs
  */
-/** @typedef {{frames: Frame[], stacks: Stack[], unranked: number, signs: string[]}} Stacks */
+/** @typedef {ReturnType<typeof unpack>} Stacks */
+/** @typedef {Stacks["stacks"][number]} Stack */
+
+/** @param {Packed} packed */
+export function unpack({ texts, frames, stacks, ...rest }) {
+  return {
+    ...rest,
+    frames: frames.map(([name, place, file, template, short]) => {
+      return { name, place, file: texts[file], template, short };
+    }),
+    stacks: stacks.map(([blamed, ranks, unranked, frames, note, sign]) => {
+      return { blamed, ranks, unranked, frames, note: texts[note], sign };
+    }),
+  };
+}
 
 /** The children that a branch shows until more are asked for. */
 const FIRST_CHILDREN = 12;
@@ -116,7 +128,7 @@ export function search(data, query) {
   const asked = ranksAsked(query);
   /** @param {string} text */
   const has = (text) => text.toLowerCase().includes(query.toLowerCase());
-  const hits = query && !asked ? data.frames.map(([name, at, file]) => [name, at, file].some(has)) : [];
+  const hits = query && !asked ? data.frames.map((it) => [it.name, it.place, it.file].some(has)) : [];
   /** @param {Stack} stack */
   const matches = (stack) =>
     asked

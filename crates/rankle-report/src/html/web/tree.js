@@ -1,6 +1,6 @@
 // Draws the stack tree, and works it by keyboard and mouse as ARIA's tree pattern has it.
 
-import { Branch, search } from "./branch.js";
+import { Branch, search, unpack } from "./branch.js";
 import { awaken, find, make, many, spell } from "./dom.js";
 
 /** The rows that are unfolded at first, and by "Expand all"; and the children that "more" adds. */
@@ -18,8 +18,7 @@ export class Tree {
 
   /** @param {Element} section */
   constructor(section) {
-    /** @type {import("./branch.js").Stacks} */
-    this.data = awaken(section);
+    this.data = unpack(awaken(section));
     this.templates = section.querySelectorAll("template");
     this.input = find(section, "input", HTMLInputElement);
     this.status = find(section, "output", HTMLElement);
@@ -93,12 +92,12 @@ export class Tree {
   /** @param {Branch} branch */
   frameOf(branch) {
     const name = branch.depth === 1 ? "(no stack)" : "(here)";
-    return this.data.frames[branch.frame ?? -1] ?? [name, "", "", null, null];
+    return this.data.frames[branch.frame ?? -1] ?? { name, place: "", file: "", template: null, short: null };
   }
 
   /** @param {Branch} branch */
   row(branch) {
-    const [name, place, , , short] = this.frameOf(branch);
+    const { name, place, short } = this.frameOf(branch);
     const { end, stacks } = branch;
     // Those without a rank may count once for each thread.
     const unranked = stacks.reduce((sum, stack) => sum + stack.unranked, 0);
@@ -139,7 +138,7 @@ export class Tree {
     Object.assign(row, { tabIndex: 0, ariaSelected: "true" });
     const [branch, isMore] = this.rows[index];
     if (isMore) return;
-    const [name, , file, template] = this.frameOf(branch);
+    const { name, file, template } = this.frameOf(branch);
     this.detail.append(make("p", "call", name), make("p", "hint", file));
     if (branch.end) this.detail.append(this.ending(branch.end, 200));
     if (template !== null) this.detail.append(this.templates[template].content.cloneNode(true));
