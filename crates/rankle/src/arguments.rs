@@ -48,6 +48,7 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
   rankle explain slurm-1234.out
   rankle explain --exe ./solver slurm-1234.out rankle-runs
   rankle explain backtraces-1/ backtraces-2/
+  rankle explain --html report.html rankle-runs
   dmesg -T | rankle explain --json -
   rankle explain --markdown --redact rankle-runs > issue.md
   rankle explain cores/ old-build/solver")]

@@ -39,6 +39,14 @@ impl<'a> Legend<'a> {
         self.blamed.iter().any(|blamed| ranks.ranges().iter().any(|range| meets(blamed.ranges(), range)))
     }
 
+    pub fn blames(&self, rank: Rank) -> bool {
+        self.blamed.iter().any(|blamed| blamed.contains(rank))
+    }
+
+    pub fn blames_all(&self, ranks: &RankSet) -> bool {
+        ranks.iter().all(|rank| self.blames(rank))
+    }
+
     /// A few of the blamed, and then the rest from the largest down.
     pub fn order<T>(
         &self,

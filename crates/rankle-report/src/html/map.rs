@@ -62,7 +62,7 @@ pub fn section(report: &Report, legend: &Legend) -> Html {
         ));
     }
     let shown = known.iter().chain(homeless.iter());
-    let blamed = shown.filter(|&rank| legend.blamed.iter().any(|blamed| blamed.contains(rank))).count();
+    let blamed = shown.filter(|&rank| legend.blames(rank)).count();
     keys.extend(
         (blamed > 0).then(|| key(&"blamed", html!(r#"<b class="badge ring"></b>"#), blamed, "to blame")),
     );

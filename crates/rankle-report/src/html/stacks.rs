@@ -12,9 +12,9 @@ use std::collections::HashMap;
 /// and its short name if it has one.
 type Call = (String, String, usize, Option<usize>, Option<String>);
 
-/// Whether it is to blame, its ranks, its other processes, its frames, its note among the texts, and its
+/// Its part in the verdict, its ranks, its other processes, its frames, its note among the texts, and its
 /// group's sign. Names of fields would be a fifth of a large page.
-type Stack<'a> = (bool, &'a RankSet, usize, Vec<usize>, usize, Option<usize>);
+type Stack<'a> = (Option<&'static str>, &'a RankSet, usize, Vec<usize>, usize, Option<usize>);
 
 /// `Packed` in `web/branch.js`.
 #[derive(Serialize)]
@@ -67,16 +67,22 @@ pub fn section<'a>(report: &'a Report, legend: &Legend<'a>, excerpts: &Excerpts)
     let mut tables = Tables::default();
     let culprit = report.findings.first().and_then(|finding| finding.frame.as_ref());
     let stack = |Path { ranks, unranked, frames, note }: &'a Path| {
-        // A process without a rank is known by the finding's frame.
-        let is_blamed =
-            legend.blames_any(ranks) || *unranked > 0 && culprit.is_some_and(|frame| frames.contains(frame));
+        // Of processes without a rank, a finding says only where they are.
+        let remark = match legend.blames_any(ranks) {
+            true if *unranked == 0 && legend.blames_all(ranks) => Some("to blame"),
+            true => Some("some are to blame"),
+            false if ranks.is_empty() => {
+                culprit.filter(|frame| frames.contains(frame)).map(|_| "see the verdict")
+            }
+            false => None,
+        };
         let frames = frames.iter().map(|frame| tables.frame(frame, excerpts)).collect();
         let sign = legend.group_of(ranks).map(|group| group.min(REST));
-        (is_blamed, ranks, *unranked, frames, tables.text(note), sign)
+        (remark, ranks, *unranked, frames, tables.text(note), sign)
     };
     let paths = legend.order(report.paths.iter(), |path| (&path.ranks, path.unranked));
     let mut stacks = Vec::from_iter(paths.into_iter().map(stack));
-    stacks.sort_by_key(|(is_blamed, ranks, ..)| !(*is_blamed && ranks.is_empty()));
+    stacks.sort_by_key(|(remark, ranks, ..)| !(remark.is_some() && ranks.is_empty()));
     let Tables { texts, frames, templates, .. } = tables;
     let unranked = report.groups.iter().map(|group| group.unranked).sum();
     let unranked = report.paths.iter().map(|path| path.unranked).fold(unranked, usize::max);

@@ -55,7 +55,7 @@ fn node(row: usize, party: &Party, legend: &Legend) -> Html {
     let group = legend.group_of(&party.ranks);
     let sign = group.map_or(REST, |group| group.min(REST));
     let place = group.map_or("several groups".to_owned(), |group| label(&legend.groups[group].frames));
-    let is_blamed = group.is_some() && legend.blames_any(&party.ranks) || party.in_cycle;
+    let is_blamed = legend.blames_all(&party.ranks) || party.in_cycle;
     let remark = match (party.in_cycle, is_blamed) {
         (true, _) => "in the cycle",
         (_, true) => "to blame",

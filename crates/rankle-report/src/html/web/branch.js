@@ -6,7 +6,7 @@ import { ranksAsked } from "./dom.js";
  * @typedef {object} Packed What `stacks.rs` writes, and explains.
  * @property {string[]} texts
  * @property {[string, string, number, number | null, string | null][]} frames
- * @property {[boolean, import("./dom.js").Ranks, number, number[], number, number | null][]} stacks
+ * @property {[string | null, import("./dom.js").Ranks, number, number[], number, number | null][]} stacks
  * @property {number} unranked
  * @property {string[]} signs
  */
@@ -20,8 +20,8 @@ export function unpack({ texts, frames, stacks, ...rest }) {
     frames: frames.map(([name, place, file, template, short]) => {
       return { name, place, file: texts[file], template, short };
     }),
-    stacks: stacks.map(([blamed, ranks, unranked, frames, note, sign]) => {
-      return { blamed, ranks, unranked, frames, note: texts[note], sign };
+    stacks: stacks.map(([remark, ranks, unranked, frames, note, sign]) => {
+      return { remark, ranks, unranked, frames, note: texts[note], sign };
     }),
   };
 }

@@ -109,7 +109,7 @@ export class Tree {
     const row = make("div", "row", twist, call, " ", make("span", "at", place), " ", tally);
     if (end) row.append(" ", this.ending(end, 4));
     else row.ariaExpanded = String(branch.isOpen);
-    row.classList.toggle("blamed", end ? end.blamed : !branch.isOpen && stacks.some((stack) => stack.blamed));
+    row.classList.toggle("blamed", !branch.isOpen && stacks.some((stack) => stack.remark));
     return row;
   }
 
@@ -118,13 +118,13 @@ export class Tree {
    * @param {import("./branch.js").Stack} stack
    * @param {number} ranges
    */
-  ending({ ranks, unranked, note, sign, blamed }, ranges) {
+  ending({ ranks, unranked, note, sign, remark }, ranges) {
     const isOne = ranks.length === 1 && ranks[0][0] === ranks[0][1];
     const whose = ranks.length > 0 ? [`${isOne ? "rank" : "ranks"} ${spell(ranks, ranges)}`] : [];
     if (unranked > 0) whose.push(`${unranked} of unknown rank`);
     const ending = make("div", "ending", make("b", "", whose.join(" and ")), " ", make("span", "", note));
     if (sign !== null) ending.prepend(make("b", `badge g${sign}`, this.data.signs[sign]), " ");
-    if (blamed) ending.append(" ", make("strong", "", "to blame"));
+    if (remark) ending.append(" ", make("strong", "", remark));
     return ending;
   }
 

@@ -68,6 +68,7 @@ fn in_every_field_and_in_a_log() {
     let places = "title,nav,h1,h3,.where,samp,cite,.steps,header .line,.row .call,.row .ending,.detail .line,\
                   .map bdi,.legend,.waits title,.plot,dt,dd,.notes,#report-2 h1";
     places.split(',').for_each(|place| assert_shows(browser, place, &[SHOWN]));
+    assert_shows(browser, ".row", &["ranks 0-1 and 1 of unknown rank", "some are to blame"]);
     browser.fill(".stacks input", "<img src=x");
     assert_eq!((browser.count("mark.call"), browser.count("img"), browser.count("script")), (1, 0, 3));
     assert_untroubled(browser);
