@@ -28,7 +28,7 @@ static void time_loop(const void *, size_t, const void *, size_t, Processor) {
     for (int step = 1; step <= steps; step++) {
         printf("step %d\n", step);
         fflush(stdout);
-        usleep(20000);
+        usleep(30000);
         std::set<Event> tasks;
         for (Processor processor : processors()) tasks.insert(processor.spawn(ADVANCE, &step, sizeof step));
         Event::merge_events(tasks).wait(); /* <- here */

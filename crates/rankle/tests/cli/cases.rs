@@ -219,6 +219,7 @@ fn a_flaky_freeze_depends_on_two_of_six_variables() {
         answer["necessary"],
         json!(["FI_CXI_RX_MATCH_MODE=software", "FI_CXI_DEFAULT_CQ_SIZE=131072"])
     );
+    assert_eq!(answer["signatures"], json!(["hang in send_halo"]));
     assert_eq!(answer["irrelevant"].as_array().map(Vec::len), Some(4), "{answer:#}");
     case.says(
         "which settings matter, and how surely",
