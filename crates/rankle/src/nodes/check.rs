@@ -148,7 +148,7 @@ fn keep(
     let circumstances = Circumstances {
         folder: quote(&plan.folder),
         folders: Vec::from_iter(plan.settings.folders.iter().map(|folder| quote(folder))).join(" "),
-        command: without_secrets(command, &secrets),
+        command: secrets.command(&Vec::from_iter(command.iter().map(|word| word.to_string_lossy()))),
         variables: own_environment()
             .filter(|(name, _)| SEARCH_PATHS.contains(&name.as_str()))
             .map(variable)
@@ -168,41 +168,4 @@ fn keep(
         kept.reproducers.extend(group.iter().map(|verdict| (verdict.node.host.clone(), path.clone())));
     }
     Ok(())
-}
-
-/// The command as a line for a shell.
-fn without_secrets(command: &[OsString], secrets: &Secrets) -> String {
-    let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy()));
-    let hidden = |at: usize| {
-        let (before, word) = (at.checked_sub(1).map_or("", |at| &words[at]), &*words[at]);
-        let announces = before.starts_with('-')
-            && !before.contains('=')
-            && secrets.hide(&format!("{before} x"), 500).ends_with("[hidden]");
-        if announces || ["-u", "--user"].contains(&before) && word.contains(':') {
-            "[hidden]".to_owned()
-        } else if word.contains('/') && Path::new(word).exists() {
-            // The hashes in the paths of installed software look like keys.
-            word.to_owned()
-        } else {
-            Vec::from_iter(word.split('\n').map(|line| secrets.hide(line, usize::MAX))).join("\n")
-        }
-    };
-    let quoted = |word: String| if word.is_empty() { "''".to_owned() } else { shell_word(&word) };
-    Vec::from_iter((0..words.len()).map(hidden).map(quoted)).join(" ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_keeps_its_words_apart_and_loses_its_secrets() {
-        let secrets = Secrets::new([("DB_PASS".to_owned(), "hunter22".to_owned())].into_iter());
-        let words =
-            ["./app", "--token", "abc", "--password=def", "a b;c", "", "hunter22", "-u", "ann:pw", "-n", "4"];
-        assert_eq!(
-            without_secrets(&words.map(OsString::from), &secrets),
-            "./app --token '[hidden]' '--password [hidden]' 'a b;c' '' '[hidden]' -u '[hidden]' -n 4"
-        );
-    }
 }
