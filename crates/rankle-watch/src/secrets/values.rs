@@ -139,6 +139,13 @@ impl Secrets {
             let is_named = is_name && !before.contains(['=', ' ', '/']) && !word.starts_with("--");
             let is_login = ["-u", "--user"].contains(&before) && word.contains(':')
                 || before == "-p" && back(2).ends_with("sshpass");
+            let takes_it_attached = |program: &&str| {
+                ["mysql", "mariadb", "sshpass"]
+                    .iter()
+                    .any(|name| program.rsplit('/').next().is_some_and(|own| own.starts_with(name)))
+            };
+            let is_login = is_login
+                || word.starts_with("-p") && word.len() > 2 && words[..at].iter().any(takes_it_attached);
             let setting = word.split_once('=').filter(|(name, _)| !name.contains([' ', '/']));
             match setting.filter(|(name, value)| is_secret(name, value)) {
                 _ if is_login || is_named && is_secret(before, word) => HIDDEN.to_owned(),
@@ -164,6 +171,15 @@ impl Secrets {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_password_may_be_attached_to_its_option() {
+        assert_eq!(
+            Secrets::default().command(&["/bin/mysqldump", "-ps3c", "db"]),
+            "/bin/mysqldump '[hidden]' db"
+        );
+        assert_eq!(Secrets::default().command(&["srun", "-pdebug", "./a"]), "srun -pdebug ./a");
+    }
 
     #[test]
     fn a_secret_is_known_by_its_name_or_its_look() {
