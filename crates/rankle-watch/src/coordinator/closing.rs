@@ -74,7 +74,9 @@ impl Coordinator {
                 voice.write_failed(&error);
             }
         }
-        voice.close(crashes.planned_exit());
+        let code =
+            ending.exit_code.filter(|&code| code != 0).map(|code| format!("the job exited with code {code}"));
+        voice.close(crashes.planned_exit().or(code));
         let _ = closing.map(thread::JoinHandle::join);
     }
 

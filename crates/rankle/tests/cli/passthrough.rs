@@ -61,6 +61,12 @@ fn exit_code_is_the_jobs() {
 }
 
 #[test]
+fn an_exit_code_that_nothing_explains_is_not_called_healthy() {
+    let said = Lab::idle().run("rankle run -- sh -c 'exit 7'").stderr;
+    assert!(said.contains("the job exited with code 7"), "{said}");
+}
+
+#[test]
 fn command_that_cannot_start_gives_125() {
     let lab = Lab::new();
     for run in RUNS {
