@@ -99,9 +99,14 @@ export class RankMap {
     const lit = cells.ranks.map((_, cell) => cell).filter((cell) => this.isLit(cell));
     pen.fillStyle = colour("well");
     for (let cell = 0; this.only && cell < x.length; cell++) pen.fillRect(x[cell], y[cell], side, side);
-    for (let sign = -1; sign < data.signs.length; sign++) {
+    const crowds = [-1, ...data.signs.keys()].map((sign) => lit.filter((cell) => this.sign(cell) === sign));
+    // A few small cells would be lost among the many, so they are drawn last and larger.
+    for (const crowd of crowds.filter((all) => all.length > 0).sort((a, b) => b.length - a.length)) {
+      const sign = this.sign(crowd[0]);
+      const reach = side < 6 && crowd.length <= RINGS ? 2 : 0;
+      const size = side + 2 * reach;
       pen.fillStyle = colour(sign < 0 ? "unseen" : `g${sign}`);
-      for (const cell of lit) if (this.sign(cell) === sign) pen.fillRect(x[cell], y[cell], side, side);
+      for (const cell of crowd) pen.fillRect(x[cell] - reach, y[cell] - reach, size, size);
     }
 
     Object.assign(pen, { textAlign: "center", textBaseline: "middle", fillStyle: colour("on-group") });
