@@ -30,14 +30,11 @@ const WIDTH: usize = 200;
 pub enum Sources<'a> {
     /// The records say when their jobs began, and so whether a file has changed since.
     Quote { records: &'a [(PathBuf, Opened)] },
-    #[allow(dead_code, reason = "for a redacted report")]
+    /// For a redacted report.
     Omit,
 }
 
 pub fn write(file: &Path, reports: &[Report], inputs: &[PathBuf], sources: Sources) -> Result<()> {
-    if reports.is_empty() {
-        return Ok(());
-    }
     let excerpts = match sources {
         Sources::Quote { records } => {
             excerpts(reports, records.iter().filter_map(|(_, opened)| opened.run.began).reduce(f64::min))

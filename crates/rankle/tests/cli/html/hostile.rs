@@ -12,10 +12,13 @@ const TEXT: &str =
     "\"'></script></title></template><!--<script><img src=x onerror=alert(1)>&lt;\u{202e}\x1b\0";
 const SHOWN: &str =
     r#""'></script></title></template><!--<script><img src=x onerror=alert(1)>&lt;\u{202e}\u{1b}\u{0}"#;
+/// Short enough to be shown whole.
+const FUNCTION: &str = "</script><img src=x onerror=alert(1)>";
 
 fn report() -> Report {
     let text = || TEXT.to_owned();
-    let frame = Frame { function: Some(text()), file: Some(text()), line: Some(1), ..Frame::default() };
+    let frame =
+        Frame { function: Some(FUNCTION.into()), file: Some(text()), line: Some(1), ..Frame::default() };
     let finding = Finding {
         kind: Kind::Hang,
         certainty: Certainty::Likely,
@@ -65,9 +68,12 @@ fn in_every_field_and_in_a_log() {
 
     let Some(browser) = &mut Browser::start(&lab) else { return };
     browser.open(&lab.path("forged.html"));
-    let places = "title,nav,h1,h3,.where,samp,cite,.steps,header .line,.row .call,.row .ending,.detail .line,\
-                  .map bdi,.legend,.waits title,.plot,dt,dd,.notes,#report-2 h1";
+    let places = "title,nav,h1,h3,.where,samp,cite,.steps,header .line,.detail .hint,.row .ending,.detail .line,\
+                  .map bdi,.plot,dt,dd,.notes,#report-2 h1";
     places.split(',').for_each(|place| assert_shows(browser, place, &[SHOWN]));
+    for place in [".row .call", ".legend", ".waits title"] {
+        assert_shows(browser, place, &[FUNCTION]);
+    }
     assert_shows(browser, ".row", &["ranks 0-1 and 1 of unknown rank", "some are to blame"]);
     browser.fill(".stacks input", "<img src=x");
     assert_eq!((browser.count("mark.call"), browser.count("img"), browser.count("script")), (1, 0, 3));
