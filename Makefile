@@ -1,5 +1,5 @@
 # Entry points for building, trying and checking rankle. Each installs what it needs where it can.
-.PHONY: build demo test bench fuzz gpu-check lint
+.PHONY: build demo test bench fuzz gpu-check lint audit dist test-packages
 
 build:
 	cargo build --release
@@ -12,6 +12,16 @@ test:
 	@scripts/install-deps test
 	cargo test --workspace --no-fail-fast
 	scripts/test-aarch64
+
+# The packages, into dist/. PROFILE=quick makes them unoptimised, for testing only.
+PROFILE = release
+dist:
+	@scripts/install-deps dist
+	scripts/dist $(PROFILE)
+
+test-packages: dist
+	@scripts/install-deps packages
+	scripts/test-packages $(PROFILE)
 
 # For some sections only: make bench SECTIONS="attach probe"
 SIMULATED = versions sizes settings
@@ -31,6 +41,13 @@ fuzz:
 gpu-check: $(if $(RANKLE),,build)
 	@scripts/gpu-check "$(or $(RANKLE),$${CARGO_TARGET_DIR:-target}/release/rankle)"
 
+lint audit: export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rankle-test/cargo-deny/bin
+
+# Apart from lint, because it downloads RustSec's database.
+audit:
+	@scripts/install-deps lint
+	cargo deny --locked check advisories
+
 lint:
 	@scripts/install-deps lint
 	cargo fmt --all --check
@@ -41,3 +58,6 @@ lint:
 	@if [ -n "$$CI" ] || command -v shellcheck >/dev/null; then \
 		set -x; shellcheck -x .ci/run $$(find scripts -type f ! -name "*.conf") $$(find crates examples -name '*.sh') examples/cases/*/run; \
 	else echo "SKIPPED: shellcheck is not installed"; fi
+	@if [ -n "$$CI" ] || command -v cargo-deny >/dev/null; then \
+		set -x; cargo deny --locked check licenses bans sources; \
+	else echo "SKIPPED: cargo-deny is not installed"; fi

@@ -1,0 +1,3 @@
+repo:
+  namespace: rankle
+  api: v2.0
