@@ -2,6 +2,7 @@
 
 use crate::probe;
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{Seek, Write};
@@ -34,10 +35,7 @@ impl Notify {
     /// Returns when the command has ended. What it prints goes to `stderr`, and not among the job's results.
     pub fn run(&self, notice: &str, stderr: &File) -> Result<()> {
         // A file, so that a command which does not read it cannot block rankle or break a pipe.
-        let mut input = File::from(nix::sys::memfd::memfd_create(
-            c"rankle-notice",
-            nix::sys::memfd::MFdFlags::MFD_CLOEXEC,
-        )?);
+        let mut input = File::from(memfd_create("rankle-notice", MemfdFlags::CLOEXEC)?);
         input.write_all(notice.as_bytes())?;
         input.rewind()?;
         let mut command = Command::new("/bin/sh");

@@ -47,8 +47,8 @@ impl Launch {
 
     /// For the agent. It may be too long for a message, and must not reach a disk.
     pub fn to_memory(&self) -> io::Result<File> {
-        use nix::sys::memfd::{MFdFlags, memfd_create};
-        let mut file = File::from(memfd_create("rankle-launch", MFdFlags::MFD_CLOEXEC)?);
+        use rustix::fs::{MemfdFlags, memfd_create};
+        let mut file = File::from(memfd_create("rankle-launch", MemfdFlags::CLOEXEC)?);
         file.write_all(&serde_json::to_vec(self)?)?;
         file.rewind().map(|()| file)
     }
