@@ -3,7 +3,7 @@
 use crate::survey::{Sort, Survey};
 use crate::{MOST, pattern, words};
 use regex::Regex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::LazyLock;
 
 /// A name has at most this many parts between its dots, dashes and underscores.
@@ -22,6 +22,8 @@ pub enum Rarity {
 
 pub struct Names {
     pub(crate) known: Survey,
+    /// How the known names begin, by which most words are passed over at once.
+    heads: FxHashSet<String>,
     numbers: FxHashMap<Sort, FxHashMap<String, usize>>,
 }
 
@@ -69,10 +71,15 @@ impl<'a> Around<'a> {
     }
 }
 
+fn head(word: &str) -> String {
+    word.chars().take_while(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
+}
+
 impl From<Survey> for Names {
     fn from(known: Survey) -> Names {
         let hosts = Vec::from_iter(known.hosts.iter().cloned());
-        let mut names = Names { known, numbers: FxHashMap::default() };
+        let heads = known.users.iter().chain(&known.accounts).chain(&hosts).map(|name| head(name)).collect();
+        let mut names = Names { known, heads, numbers: FxHashMap::default() };
         // In order, so that the stand-ins sort as the hosts do.
         hosts.iter().for_each(|host| drop(names.host(host)));
         names
@@ -125,7 +132,7 @@ impl Names {
 
     /// The longest name that starts at `start`: where it ends, and its stand-in.
     fn name_at(&mut self, text: &str, start: usize, limit: usize) -> Option<(usize, String)> {
-        let word = &text[start..limit];
+        let word = Some(&text[start..limit]).filter(|word| self.heads.contains(&head(word)))?;
         let breaks = word.char_indices().filter(|(_, c)| !c.is_alphanumeric()).map(|(at, _)| at);
         let lengths = Vec::from_iter(breaks.chain([word.len()]).take(PARTS));
         for &length in lengths.iter().rev().filter(|&&length| length <= 255) {

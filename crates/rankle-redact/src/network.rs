@@ -25,8 +25,8 @@ fn lettered(number: usize) -> String {
 
 /// Where each label of a dotted name at the start of a word ends.
 fn label_ends(word: &str) -> impl Iterator<Item = usize> {
-    let name =
-        word.split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c)).next().unwrap_or_default();
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b".-".contains(byte);
+    let name = &word[..word.bytes().take(255).take_while(is_in_name).count()];
     name.match_indices('.').map(|found| found.0).chain([name.len()]).take(10)
 }
 
@@ -63,18 +63,15 @@ impl Names {
 
     /// An address, a list of hosts, or a name in a known domain: where it ends, and its stand-in.
     pub(crate) fn network_at(&mut self, text: &str, start: usize, limit: usize) -> Option<(usize, String)> {
+        let (word, before) = (&text[start..limit], Around::of(text, start, limit).before);
+        let is_first =
+            !before.strip_suffix(['.', '-']).is_some_and(|rest| rest.ends_with(char::is_alphanumeric));
         // No name is longer, and a longer word must not be searched from each of its parts.
-        let word = &text[start..limit];
         let short = &word[..(0..=word.len().min(300)).rfind(|&at| word.is_char_boundary(at)).unwrap_or(0)];
-        if !short.contains(['.', '[']) {
-            return None;
-        }
-        let around = Around::of(text, start, limit);
-        let is_first = !around.before.ends_with(['.', '-']);
-        let found = (is_first.then(|| self.address(short, around.before)).flatten())
+        let found = (is_first.then(|| self.address(short, before)).flatten())
             .or_else(|| self.mail(short))
             .or_else(|| short.contains('[').then(|| self.list(word)).flatten())
-            .or_else(|| self.in_known_domain(short));
+            .or_else(|| is_first.then(|| self.in_known_domain(short)).flatten());
         found.map(|(length, stand_in)| (start + length, stand_in))
     }
 

@@ -175,7 +175,9 @@ fn unused(named: &[PathBuf], sorted: &Sorted, reading: &Reading) -> Vec<String> 
     let binary = HashSet::<&PathBuf>::from_iter(&reading.binary);
     let has_cores = !sorted.cores.cores.is_empty();
     let mut complaints = Vec::new();
-    for path in named {
+    let is_unpacked =
+        |file: &&PathBuf| sorted.unpacked.iter().any(|unpacked| file.starts_with(&unpacked.folder));
+    for path in named.iter().chain(reading.binary.iter().filter(is_unpacked)) {
         let is_program = sorted.cores.binaries.contains(path);
         let is_empty_core =
             sorted.cores.impostors.iter().any(|(file, _)| file == path) && !sorted.logs.contains(path);
