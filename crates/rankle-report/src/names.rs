@@ -33,7 +33,8 @@ fn without_template_arguments(name: &str) -> String {
             _ => {}
         }
     }
-    short
+    // A comparison among the arguments, as in `f<(a < b)>`, leaves one open.
+    if depth == 0 { short } else { name.to_owned() }
 }
 
 /// Shortens the names of a report's frames wherever a sentence has them.
@@ -67,6 +68,7 @@ mod tests {
     #[test]
     fn template_arguments_go_first_and_then_scopes() {
         assert_eq!(without_template_arguments("a::B<c<d>, e>::operator<<"), "a::B<…>::operator<<");
+        assert_eq!(without_template_arguments("f<(a < b)>::g"), "f<(a < b)>::g");
         assert_eq!(short("Field<double>::relax"), "Field<double>::relax");
         assert_eq!(short("Field<std::vector<double, std::allocator<double> > >::relax"), "Field<…>::relax");
         assert_eq!(

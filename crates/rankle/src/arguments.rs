@@ -117,6 +117,7 @@ impl Command {
         let is_typed = std::io::stdin().is_terminal() && std::env::args_os().any(|word| word == "-");
         match self {
             _ if is_typed => None,
+            Command::Bundle(_) => Some("packing"),
             Command::Attach(_) => Some("taking stacks"),
             Command::Explain(_) | Command::Diff(_) | Command::Runs(_) => Some("reading"),
             Command::Nodes(crate::nodes::Nodes::History(_)) => Some("reading"),

@@ -55,6 +55,8 @@ pub struct Member {
     pub forks: Vec<u32>,
     /// Where its processes keep the end of their stderr, by pid.
     tails: Vec<(u32, u64)>,
+    /// Its MPI program's pid, and the limits that this started with. What it sets itself is no oddity.
+    pub first_limits: Option<(u32, Arc<str>)>,
     counts: Counts,
     polling: bool,
     phase: Phase,
@@ -78,6 +80,7 @@ impl Member {
             resident: None,
             forks: Vec::new(),
             tails: Vec::new(),
+            first_limits: None,
             counts: Counts::default(),
             polling: false,
             phase: Phase::Unknown,
@@ -118,6 +121,12 @@ impl Member {
             self.tails.retain(|tail| procfs::stat(tail.0).is_some());
         }
         self.tails.push((pid, address));
+    }
+
+    pub fn note_limits(&mut self, pid: u32) {
+        if self.first_limits.as_ref().is_none_or(|first| first.0 != pid) {
+            self.first_limits = procfs::text(pid, "limits").map(|text| (pid, text.into()));
+        }
     }
 
     pub fn tail_of(&self, pid: u32) -> Option<u64> {

@@ -90,6 +90,7 @@ impl Roster {
                 member.note_tail(pid, tail);
                 if has_mpi {
                     member.found_program(process, memory);
+                    member.note_limits(pid);
                 }
             }
             (None, Some(memory)) => self.unmarked.push((process, memory)),

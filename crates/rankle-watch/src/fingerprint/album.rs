@@ -81,12 +81,14 @@ impl Reader {
 }
 
 /// A rank, and the process that stands for it.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Sitter {
     pub launched_as: Rank,
     pub rank: Rank,
     pub pid: u32,
     pub role: Role,
+    /// As [`Member::first_limits`].
+    pub first_limits: Option<(u32, Arc<str>)>,
 }
 
 /// A reading gives way only to one of at least the same role.
@@ -102,7 +104,13 @@ pub enum Role {
 impl Sitter {
     pub fn of(member: &Member) -> Sitter {
         let role = if member.phase() == rankle_model::Phase::Unknown { Role::Root } else { Role::Mpi };
-        Sitter { launched_as: member.launched_as, rank: member.rank(), pid: member.main().pid, role }
+        Sitter {
+            first_limits: member.first_limits.clone(),
+            launched_as: member.launched_as,
+            rank: member.rank(),
+            pid: member.main().pid,
+            role,
+        }
     }
 }
 
@@ -140,6 +148,9 @@ impl Album {
         let Some(mut reading) = Reading::take(sitter.pid, &mut self.binaries, sitter.rank == 0) else {
             return;
         };
+        if let Some((_, limits)) = sitter.first_limits.as_ref().filter(|first| first.0 == sitter.pid) {
+            reading.limits = limits.to_string();
+        }
         if let Some(old) = old.filter(|old| old.sitter.pid == sitter.pid && old.sitter.rank == sitter.rank) {
             reading.now = reading
                 .now

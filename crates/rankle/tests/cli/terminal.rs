@@ -53,7 +53,8 @@ fn long_work_shows_until_the_report_comes() {
 fn a_closed_pipe_is_no_error() {
     let (lab, record) = (Lab::idle(), record());
     lab.run("rankle run -- true").expect_code(0);
-    let explain = ["", "--json"].map(|form| format!("explain {form} {record}"));
+    let explain =
+        ["", "--json", "--markdown", "--folded", "--html -"].map(|form| format!("explain {form} {record}"));
     let others =
         ["--help", "runs", "runs --csv", "runs why", "nodes history", "hunt status", "signatures", "man"];
     let more = [format!("diff {record} rankle-runs"), "completions zsh".into(), "prune -n".into()];
