@@ -70,8 +70,9 @@ fn size(path: &Path) -> usize {
     path.ranks.len() + path.unranked
 }
 
-struct Drawing {
+struct Drawing<'a> {
     length: Length,
+    blamed: Option<&'a Frame>,
     /// How many processes have no known rank.
     unranked: usize,
     /// The width of the column of counts.
@@ -80,7 +81,7 @@ struct Drawing {
     rows: Vec<(String, String)>,
 }
 
-impl Drawing {
+impl Drawing<'_> {
     fn label(&self, node: &Node) -> String {
         let Some(frame) = node.frame else { return String::new() };
         let name =
@@ -114,8 +115,14 @@ impl Drawing {
         let callee = if is_callee { run.pop() } else { None };
         let mut labels: Vec<String> = run.iter().map(|node| self.label(node)).collect();
         if self.length == Length::Screen && labels.len() > RUN {
-            let cut = labels.len() - RUN + 1;
-            labels.splice(1..1 + cut, [format!("… {cut} frames")]);
+            let end = labels.len() - RUN + 2;
+            // The blamed line may be far above the innermost, as a Python line is.
+            let blamed = (1..end).rfind(|&at| run[at].frame == self.blamed);
+            for cut in blamed.map_or([1..end, 0..0], |at| [at + 1..end, 1..at]) {
+                if cut.len() > 1 {
+                    labels.splice(cut.clone(), [format!("… {} frames", cut.len())]);
+                }
+            }
         }
         if let (Some(caller), Some(callee)) = (labels.last_mut(), callee) {
             *caller += &format!(" → {}", self.label(callee));
@@ -178,7 +185,8 @@ pub fn lines(report: &Report, length: Length) -> Vec<String> {
     let unranked = report.groups.iter().map(|group| group.unranked).sum::<usize>();
     let unranked = report.paths.iter().map(|path| path.unranked).fold(unranked, usize::max);
     let digits = root.count(unranked).to_string().len().max(3);
-    let mut drawing = Drawing { length, unranked, digits, rows: Vec::new() };
+    let blamed = first.and_then(|first| first.frame.as_ref());
+    let mut drawing = Drawing { length, blamed, unranked, digits, rows: Vec::new() };
     root.children.iter().for_each(|tree| drawing.node(tree, "", ""));
     root.ends.iter().for_each(|path| drawing.end("(no stack)".to_owned(), path));
 
@@ -263,6 +271,31 @@ mod tests {
             "└─ MPI_Barrier     7  [3,?]",
         ];
         assert_eq!(Vec::from_iter(drawn.iter().map(|line| line.trim_end())), expected);
+    }
+
+    #[test]
+    fn a_long_run_is_cut_around_the_blamed_frame() {
+        let calls = ["main", "a", "b", "step", "c", "d", "e", "f"].map(|name| (name, 1));
+        let paths = vec![path([0], &calls, "")];
+        let names = |blamed: usize| {
+            let finding = rankle_model::Finding {
+                kind: rankle_model::Kind::Hang,
+                certainty: rankle_model::Certainty::Likely,
+                summary: String::new(),
+                ranks: 0.into(),
+                hosts: Vec::new(),
+                frame: Some(paths[0].frames[blamed].clone()),
+                process: None,
+                evidence: Vec::new(),
+                next_steps: Vec::new(),
+                spare: None,
+            };
+            let report = Report { paths: paths.clone(), findings: vec![finding], ..Report::default() };
+            let drawn = lines(&report, Length::Screen);
+            Vec::from_iter(drawn.iter().map(|line| line.split("  ").next().unwrap().trim())).join(",")
+        };
+        assert_eq!(names(3), "main,… 2 frames,step,… 2 frames,e,f");
+        assert_eq!(names(7), "main,… 5 frames,e,f");
     }
 
     #[test]

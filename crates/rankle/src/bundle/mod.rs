@@ -14,7 +14,7 @@ pub use stage::{spool, stage};
 pub use survey::survey;
 
 use crate::explain::{Request, load, reload};
-use crate::{complain, print};
+use crate::{complain, tell};
 use anyhow::{Context, Result, bail, ensure};
 use rankle_model::{bytes, counted};
 use rankle_report::printable;
@@ -104,7 +104,7 @@ pub fn bundle(Bundle { mut paths, output, redact, force }: Bundle) -> Result<()>
             .to_owned(),
         false => "it names users, hosts and folders; --redact replaces those".to_owned(),
     });
-    print(&String::from_iter(lines.iter().map(|line| printable(line) + "\n")))?;
+    tell(&String::from_iter(lines.iter().map(|line| printable(line) + "\n")))?;
     match loaded.cores {
         Some(_) => complain(CORES),
         None => drop(reload(&loaded, staged, None)?),
