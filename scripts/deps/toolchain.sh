@@ -21,5 +21,5 @@ use_toolchain() {
   export PATH=$toolchain/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}/cross
   # Panic messages name source files, and would tell where this machine keeps them.
   local remap=--remap-path-prefix
-  export CARGO_ENCODED_RUSTFLAGS="$remap=$PWD=."$'\x1f'"$remap=${CARGO_HOME:-$HOME/.cargo}/registry/src=crates.io"
+  export CARGO_ENCODED_RUSTFLAGS="$remap=$PWD=."$'\x1f'"$remap=${CARGO_HOME:-$HOME/.cargo}/registry/src=crates"
 }

@@ -6,14 +6,15 @@ use crate::words;
 use std::borrow::Cow;
 
 /// Below these, only the names of users, hosts and accounts are replaced.
-const SYSTEM: &str = "/usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/ /usr/src/ /usr/local/ /lib/ /lib64/ \
+const SYSTEM: &str = "/usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/ /usr/src/ /lib/ /lib64/ \
+                      /usr/local/lib /usr/local/bin/ /usr/local/include/ /usr/local/cuda \
                       /bin/ /sbin/ /etc/ /proc/ /sys/ /dev/ /opt/cray/ /opt/intel/ /opt/nvidia/ /opt/rocm /rustc/";
 
 /// Marks a folder that has been replaced already. It is a letter, and no text has it: an Egyptian sign.
 const DONE: char = '\u{13000}';
 
 pub fn is_system(path: &str) -> bool {
-    SYSTEM.split(' ').any(|system| path.starts_with(system))
+    SYSTEM.split(' ').any(|system| path.starts_with(system)) && !path.starts_with("/dev/shm/")
 }
 
 /// What is below such a folder is published.

@@ -20,7 +20,10 @@ pub enum Sort {
 /// What comes before a name, in any case. The labels of a record's fields are among it.
 const LABELS: [(Sort, &str); 3] = [
     (Sort::User, r"(?:\w+_)?(?:user|username|logname)|userid|user name|--uid"),
-    (Sort::Account, r"(?:\w+_)?(?:account|cluster_?name)|\w+_(?:job_group|project_name)|groupid|project"),
+    (
+        Sort::Account,
+        r"(?:\w+_)?(?:account|cluster_?name)|\w+_job_(?:partition|qos|reservation)|\w+_(?:job_group|project_name)|groupid|project",
+    ),
     (
         Sort::Host,
         r"(?:\w+_)?(?:hostname|nodelist|nodename)|hosts?|\w+_(?:submit|sub|o|comm)_host|batchhost|lsb_hosts|master_addr|pbs_server|remotehost|local host",
@@ -29,7 +32,7 @@ const LABELS: [(Sort, &str); 3] = [
 
 /// Each has one group, which is a name by its place.
 const PLACES: [(Sort, &str); 10] = [
-    (Sort::User, r#"(?:/(?:home\d*|Users|users)|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#),
+    (Sort::User, r#"(?:/(?:home\d*|Users|users)(?:/\d+)?|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#),
     (Sort::User, r"\buid=\d+\(([\w.-]+)\)"),
     (Sort::User, r"/openmpi-sessions-([\w.-]+)@"),
     (Sort::Account, r"(?:\b(?:srun|sbatch|salloc|qsub)|#SBATCH|#PBS)(?: .*)? (?:-A ?|--account )([\w.-]+)"),

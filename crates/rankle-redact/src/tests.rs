@@ -36,6 +36,23 @@ fn a_name_has_one_stand_in_wherever_it_is() {
 }
 
 #[test]
+fn numbered_homes_and_a_sites_own_folders_are_private() {
+    check(
+        &["SLURM_JOB_PARTITION=smithlab"],
+        &[
+            (
+                "/home1/07123/carlotta/a.py: carlotta has no quota",
+                "/home1/07123/user1/a.py: user1 has no quota",
+            ),
+            ("/usr/local/acmecorp/lib/liba.so", "/usr/local/dir1/lib/liba.so"),
+            ("/dev/shm/watanabe/a.dat", "/dev/shm/dir2/a.dat"),
+            ("queued in smithlab", "queued in account1"),
+            ("/usr/local/cuda-12.2/targets/libcudart.so", ""),
+        ],
+    );
+}
+
+#[test]
 fn hosts_keep_their_numbers_and_lists() {
     check(
         &["SLURM_JOB_NODELIST=tux[01-04],x9c[0-1]n3", "HOSTNAME=tux01.hpc.uni-x.edu"],

@@ -22,6 +22,8 @@ use rankle_model::Report;
 use sha2::{Digest, Sha256};
 
 pub const DOCTYPE: &str = "<!doctype html";
+/// What tells such a page from any other.
+pub const FOOTER: &str = "<footer>Written by rankle ";
 
 const STYLE: &str = concat!(include_str!("web/page.css"), include_str!("web/figures.css"));
 /// They become one module, so each comes after those that it imports, and no two declare one name.

@@ -56,7 +56,12 @@ pub fn prose(text: &str) -> String {
         match text.trim_end_matches([',', ';', ':']) {
             _ if stays(&run[0]) => text,
             "" => span(&text),
-            bare => span(bare) + &text[bare.len()..],
+            bare => {
+                // Advice has its commands between backticks already.
+                let inner = bare.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+                span(inner.filter(|inner| !inner.is_empty() && !inner.contains('`')).unwrap_or(bare))
+                    + &text[bare.len()..]
+            }
         }
     });
     Vec::from_iter(runs).join(" ")

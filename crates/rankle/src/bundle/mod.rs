@@ -31,13 +31,13 @@ Examples:
   rankle bundle --redact rankle-runs slurm-41.out -o hang.rankle.tar.gz
   tar -tzvf hang.rankle.tar.gz                    see what is in it
 
-Secrets are always left out, and so are binaries, sources and core files.")]
+What looks like a secret is hidden; read the logs for others. Binaries, sources and core files are left out.")]
 pub struct Bundle {
     /// Records, logs and dumps, as for explain [default: the newest record in $RANKLE_DIR or ./rankle-runs]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// The file to write [default: NAME.rankle.tar.gz, after the record or the first log]
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, alias = "out", value_name = "FILE")]
     output: Option<PathBuf>,
     /// Replace the names of users, hosts, accounts and folders with stand-ins
     #[arg(long)]

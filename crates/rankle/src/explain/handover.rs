@@ -137,6 +137,22 @@ fn printed(loaded: &Loaded, log: &Log) -> Fingerprint {
     digest.into_fingerprint()
 }
 
+/// A record has no secrets, but a log may.
+pub fn hide_secrets(loaded: &Loaded, reports: &mut [Report]) {
+    if loaded.logs.is_empty() {
+        return;
+    }
+    let mut hiding = Hiding::new(&loaded.logs, &loaded.files.logs);
+    for Report { findings, warnings, outcome, paths, .. } in reports {
+        let quoted = findings.iter_mut().chain(warnings).flat_map(|finding| {
+            let quoted = finding.evidence.iter_mut().map(|evidence| &mut evidence.text);
+            quoted.chain([&mut finding.summary]).chain(&mut finding.next_steps)
+        });
+        let texts = quoted.chain([outcome]).chain(paths.iter_mut().map(|path| &mut path.note));
+        texts.for_each(|text| *text = hiding.line(text));
+    }
+}
+
 pub fn markdown(loaded: &Loaded) -> String {
     let leading = loaded.reports.iter().position(|report| !report.findings.is_empty()).unwrap_or(0);
     // The logs' reports come last, unless the only log was merged with the only other report.
@@ -146,14 +162,7 @@ pub fn markdown(loaded: &Loaded) -> String {
     if let Some(log) = log.filter(|_| report.fingerprint.facts.is_empty()) {
         report.fingerprint = printed(loaded, log);
     }
-    // A record has no secrets, but a log may.
-    let mut hiding = Hiding::new(&loaded.logs, &loaded.files.logs);
-    for finding in report.findings.iter_mut().chain(&mut report.warnings).filter(|_| !loaded.logs.is_empty())
-    {
-        let quoted = finding.evidence.iter_mut().map(|evidence| &mut evidence.text);
-        let texts = quoted.chain([&mut finding.summary]).chain(&mut finding.next_steps);
-        texts.for_each(|text| *text = hiding.line(text));
-    }
+    hide_secrets(loaded, std::slice::from_mut(&mut report));
     let run = loaded.records.get(leading).map(|(_, opened)| &opened.run);
     let examined = run.into_iter().flat_map(|run| &run.examinations).map(|look| look.case.size).max();
     let (size, has_record) =

@@ -17,8 +17,8 @@ use page::Sources;
 use rankle_report::Length;
 
 pub fn explain(arguments: Explain) -> Result<()> {
-    let Explain { paths, exes, debug_dirs, style, redact, markdown, .. } = &arguments;
-    let (verbose, spool) = (style.verbose, *redact || *markdown);
+    let Explain { paths, exes, debug_dirs, style, redact, markdown, html, .. } = &arguments;
+    let (verbose, spool) = (style.verbose, *redact || *markdown || html.is_some());
     let mut loaded = load(Request { paths, exes, debug_dirs, verbose, listener: None, spool })?;
     if !loaded.reports.is_empty() {
         if *redact {
@@ -40,9 +40,11 @@ pub fn explain(arguments: Explain) -> Result<()> {
 fn write(loaded: &mut Loaded, arguments: &Explain) -> Result<()> {
     let Explain { paths, style, .. } = arguments;
     if let Some(file) = &arguments.html {
+        let mut reports = std::mem::take(&mut loaded.reports);
+        handover::hide_secrets(loaded, &mut reports);
         let sources =
             if arguments.redact { Sources::Omit } else { Sources::Quote { records: &loaded.records } };
-        page::write(file, &loaded.reports, paths, sources)
+        page::write(file, &reports, paths, sources)
     } else if arguments.markdown {
         print(&handover::markdown(loaded))
     } else if arguments.folded {

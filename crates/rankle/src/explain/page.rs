@@ -53,7 +53,7 @@ pub fn write(file: &Path, reports: &[Report], inputs: &[PathBuf], sources: Sourc
     Ok(())
 }
 
-/// Only a web page is replaced. That covers the files in an input folder, standard input, and
+/// Only a page of rankle's is replaced. That covers the files in an input folder, standard input, and
 /// `--html *.out`, where the shell makes FILE of the first log.
 fn spare(file: &Path, inputs: &[PathBuf]) -> Result<()> {
     let Some(old) = file.metadata().ok().filter(|old| old.is_file() && old.len() > 0) else { return Ok(()) };
@@ -63,8 +63,12 @@ fn spare(file: &Path, inputs: &[PathBuf]) -> Result<()> {
     }
     let mut start = [0; html::DOCTYPE.len()];
     let read = File::open(file).and_then(|mut old| old.read_exact(&mut start));
-    if read.is_err() || !start.eq_ignore_ascii_case(html::DOCTYPE.as_bytes()) {
-        bail!("{} is not a web page, so it is left as it is; try --html report.html", file.display());
+    let is_signed = || fs::read_to_string(file).is_ok_and(|page| page.contains(html::FOOTER));
+    if read.is_err() || start != html::DOCTYPE.as_bytes() || !is_signed() {
+        bail!(
+            "{} is not a page of rankle's, so it is left as it is; give --html another name",
+            file.display()
+        );
     }
     Ok(())
 }

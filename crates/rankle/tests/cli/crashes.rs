@@ -309,7 +309,8 @@ fn torch_blames_the_rank_that_raised_first() {
     if !have(torchrun.exists(), "PyTorch; `make test` installs it") {
         return;
     }
-    let lab = Lab::new();
+    // When its threads are starved, PyTorch itself aborts as it shuts down.
+    let lab = Lab::alone();
     let job = format!(
         "'{}' --standalone --local-addr 127.0.0.1 --nproc-per-node 3 '{}'",
         torchrun.display(),

@@ -182,11 +182,13 @@ fn nothing_but_a_page_is_overwritten() {
     let (first, log) = (page(&lab, "job.log"), fs::read(lab.path("job.log")).unwrap());
     assert_eq!(page(&lab, "job.log"), first);
     assert_eq!(lab.run("rankle explain job.log --html -").expect_code(0).stdout, first);
+    fs::write(lab.path("thesis.html"), "<!doctype html><p>Chapter 1").unwrap();
     for (arguments, words) in [
         ("job.log --html ./job.log", "is an input"),
         ("page.html --html page.html", "is an input"),
-        (". --html job.log", "not a web page"),
-        ("- --html job.log <job.log", "not a web page"),
+        (". --html job.log", "not a page of rankle's"),
+        ("job.log --html thesis.html", "not a page of rankle's"),
+        ("- --html job.log <job.log", "not a page of rankle's"),
         ("job.log --html nowhere/page.html", "cannot write"),
         ("missing.log --html page.html", "missing.log"),
     ] {
@@ -194,4 +196,16 @@ fn nothing_but_a_page_is_overwritten() {
     }
     assert_eq!(fs::read(lab.path("job.log")).unwrap(), log);
     assert_eq!(fs::read_to_string(lab.path("page.html")).unwrap(), first);
+}
+
+#[test]
+fn a_logs_secrets_are_not_on_the_page() {
+    let lab = Lab::idle();
+    let log = "Traceback (most recent call last):\n  File \"a.py\", line 3, in load\n\
+               RuntimeError: no postgres://bob:pgpass99@db/x with token=tok12345abc\n";
+    fs::write(lab.path("job.log"), log).unwrap();
+    for input in ["job.log", "- <job.log"] {
+        let page = lab.run(&format!("rankle explain --html - {input}")).expect_code(0).stdout;
+        assert!(page.contains("RuntimeError") && !page.contains("pgpass99") && !page.contains("tok12345abc"));
+    }
 }

@@ -31,6 +31,7 @@ examples_in! {
     hunt: "docs/hunt.md",
     logs: "docs/logs.md",
     resources: "docs/resources.md",
+    sharing: "docs/sharing.md",
 }
 
 fn pattern(text: &str) -> Regex {
