@@ -29,7 +29,8 @@ fn assert_untroubled(browser: &mut Browser) {
 }
 
 fn a_real_hang_is_explored_by_keyboard(lab: &Lab, mpi: &Mpi) {
-    let (report, _) = diagnose(lab, &mpi.job(lab, 4, "hangs/solver.c", "limiter"));
+    // It works for long enough to have a rate to plot.
+    let (report, _) = diagnose(lab, &mpi.job(lab, 4, "hangs/solver.c", "limiter 3"));
     page(lab, "record");
     let Some(browser) = &mut Browser::start(lab) else { return };
     browser.open(&lab.path("page.html"));

@@ -46,7 +46,9 @@ fn ssh_passes_on_nothing_more(lab: &Lab, mpi: &Mpi) {
     fs::write(lab.path("jobs.sh"), script).unwrap();
     let run = lab.run(&format!("'{cluster}' sh -e jobs.sh")).expect_code(0);
     assert_eq!(run.stdout, "list//probe\ntune//probe\nagent//\nunseen//\n", "{}", run.transcript);
-    assert!(run.stderr.lines().all(|line| line.starts_with("rankle: ")), "{}", run.transcript);
+    // Open MPI warns when its child has already run ssh, as happens on a busy machine.
+    let mut said = run.stderr.lines().filter(|line| !line.contains("Warning: setpgid("));
+    assert!(said.all(|line| line.starts_with("rankle: ")), "{}", run.transcript);
 }
 
 #[test]
