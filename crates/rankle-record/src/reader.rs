@@ -176,8 +176,9 @@ fn assemble(entries: impl Iterator<Item = Entry>, depth: Depth, losses: &mut Vec
         run.examinations.push(Examination { case, first, second, ended_after });
     }
     run.portrait = Portrait::of_run(portraits).unwrap_or_default();
-    let worth = |pulse: &crate::Pulse| (pulse.step == run.portrait.step, (pulse.at * 1e3) as u64);
-    if let Some(pulse) = courses.into_iter().max_by_key(worth) {
+    // The launcher has a course too, while it has no ranks.
+    courses.retain(|pulse| pulse.step == run.portrait.step || run.portrait.hosts.is_empty());
+    if let Some(pulse) = courses.into_iter().max_by_key(|pulse| (pulse.at * 1e3) as u64) {
         let stalls = run.examinations.iter().filter(|seen| seen.case.step == Some(pulse.step));
         let threshold = stalls.rev().find_map(|seen| match seen.case.reason {
             Reason::Stall { threshold, pattern: false, .. } => Some(threshold),

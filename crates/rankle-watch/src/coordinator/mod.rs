@@ -293,7 +293,11 @@ impl Coordinator {
                 self.orders.1.write(Entry::Order(order));
                 let _ = self.orders.0.send(order);
             }
-            Action::Record(entry) => self.journal.write(*entry),
+            Action::Record(entry) => {
+                // The next pulse has the course that led here, and the job may be killed before its last.
+                self.pulse_written.take_if(|_| matches!(*entry, Entry::Examined(_)));
+                self.journal.write(*entry)
+            }
             Action::Say(note) => self.voice.say(note),
             Action::Report(mut report) => {
                 resources::add_to_stall(&mut report, &self.crashes.usage);
