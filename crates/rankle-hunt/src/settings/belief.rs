@@ -15,6 +15,9 @@ const SAMPLE: [usize; 6] = [1200, 500, 300, 200, 100, 100];
 /// The share from which a rule brings in its neighbours, and how many rules may do so for one trial.
 const NOTABLE: f64 = 0.004;
 const OPENINGS: usize = 24;
+/// How many rules one trial may bring in, and how many there may be before the least likely half is dropped.
+const NEWCOMERS: usize = 20_000;
+const MOST: usize = 200_000;
 
 #[derive(Clone)]
 pub struct Candidate {
@@ -113,22 +116,39 @@ impl Belief {
     }
 
     pub fn settle(&mut self) {
+        if self.candidates.len() > MOST {
+            self.thin();
+        }
         for rule in self.fitted() {
             self.add(rule);
         }
-        let mut openings = OPENINGS;
+        let (mut openings, room) = (OPENINGS, self.candidates.len() + NEWCOMERS);
         loop {
             self.weigh();
             let is_due = |at: &usize| !self.candidates[*at].is_open && self.candidates[*at].share > NOTABLE;
             let mut due = Vec::from_iter((0..self.candidates.len()).filter(is_due));
             due.sort_by(|&a, &b| self.candidates[b].share.total_cmp(&self.candidates[a].share));
             due.truncate(openings.min(OPENINGS / 4));
-            if due.is_empty() {
+            if due.is_empty() || self.candidates.len() >= room {
                 return;
             }
             openings -= due.len();
-            due.into_iter().for_each(|at| self.open(at));
+            for at in due {
+                if self.candidates.len() < room {
+                    self.open(at);
+                }
+            }
         }
+    }
+
+    /// The simple rules stay. The others must open again, in case their neighbours are among those that go.
+    fn thin(&mut self) {
+        self.weigh();
+        let is_simple = |candidate: &Candidate| candidate.rule.support().count_ones() <= 2;
+        self.candidates.sort_by(|a, b| is_simple(b).cmp(&is_simple(a)).then(b.share.total_cmp(&a.share)));
+        self.candidates.truncate(MOST / 2);
+        self.candidates.iter_mut().for_each(|candidate| candidate.is_open = false);
+        self.places = self.candidates.iter().map(|candidate| candidate.rule.clone()).zip(0..).collect();
     }
 
     /// Rules that are read off the trials, for when the truth is too far from every candidate to be reached

@@ -53,7 +53,10 @@ fn of_form(mut terms: Vec<Set>, count: usize) -> f64 {
         (_, 1) => all,
         _ if is_any && common == 0 => any,
         _ if is_any => both / (count - 2) as f64 / choices(count, common.count_ones() as usize),
-        (_, terms) => other / 4.0 / 8f64.powi(count.saturating_sub(3) as i32) / 2f64.powi(terms as i32 - 2),
+        // Each further term is one of all subsets. Were it cheaper, a term could be added for every lucky pass.
+        (_, terms) => {
+            other / 4.0 / 8f64.powi(count.saturating_sub(3) as i32) / 2f64.powi((count * (terms - 2)) as i32)
+        }
     }
 }
 
@@ -77,4 +80,16 @@ pub fn draw(space: &Space, count: usize, rng: &mut Rng) -> Option<Rule> {
         _ => vec![first, rest.iter().sum()],
     };
     Rule::new(space, terms, harmful)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_further_term_costs_more_than_a_lucky_pass_gains() {
+        let space = Space::new(&Vec::from_iter(0..30));
+        let prior = |terms: &[Set]| of_rule(&space, &Rule::new(&space, terms.to_vec(), 0).unwrap());
+        assert!(prior(&[0b000111, 0b111000, 0b011110]) < prior(&[0b000111, 0b111000]) / 50.0);
+    }
 }
