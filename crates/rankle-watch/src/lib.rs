@@ -33,7 +33,6 @@ pub use attach::{Attached, attach, attach_job, scout};
 pub use coordinator::NOTIFY_LIMIT;
 pub use cores::{CoreSearch, ReadCores, read_cores};
 pub use doctor::{Check, doctor};
-pub use fingerprint::own_fingerprint;
 pub use frames::*;
 pub use lines::{Desk, complete_lines};
 pub use procfs::{Family, Process};

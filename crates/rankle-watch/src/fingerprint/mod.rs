@@ -14,17 +14,9 @@ mod versions;
 use crate::agent::step::Step;
 use crate::procfs::Family;
 use album::{Album, Reader, Sitter};
-use rankle_model::Fingerprint;
-use rankle_model::fingerprint::{Portrait, Section};
+use rankle_model::fingerprint::Portrait;
 use std::sync::mpsc;
 use std::time::Duration;
-
-/// The fingerprint of this machine and of the shell that has started rankle, without any job.
-pub fn own_fingerprint() -> Fingerprint {
-    let mut fingerprint = Reader::new().shell(&launch::Shell::own()).fingerprint(Vec::new());
-    fingerprint.facts.retain(|key, _| key.section != Section::Shape);
-    fingerprint
-}
 
 /// One look at a node's share of a launch. `None` if a rank's memory or a file system does not answer.
 pub fn portrait_of(step: &Step) -> Option<Portrait> {
