@@ -1,15 +1,18 @@
 //! What one thread was doing, judged from all its samples.
 
+mod classify;
 mod looks;
 mod trail;
 mod views;
 mod within;
+mod words;
 
 pub use views::Views;
 pub use within::Within;
 
 use crate::frames::Meaning;
-use crate::layers::{Layer, is_local, is_poll, layer};
+use crate::layers::{Layer, is_poll, layer};
+use classify::{classify, innermost_own};
 use looks::{Look, settle};
 use rankle_model::{Frame, StackTable, State, Syscall, Target, Thread};
 use rustc_hash::FxHashMap;
@@ -57,41 +60,6 @@ pub struct ThreadView<'a> {
     pub stacks: Rc<[Rc<Trail<'a>>]>,
     /// It was seen both to wait for other ranks and to work, so messages reach it.
     pub intermittent: bool,
-}
-
-/// Where a stack enters MPI, unless a signal handler or a callback has since left it again.
-fn mpi_entry(stack: &[&Frame]) -> Option<usize> {
-    let handler = stack.iter().rposition(|frame| frame.signal).map_or(0, |at| at + 1);
-    let entry = handler + stack[handler..].iter().position(|frame| frame.mpi_call().is_some())?;
-    if stack[entry].mpi_call().is_some_and(|routine| is_local(&routine)) {
-        return None;
-    }
-    let caller = entry.checked_sub(1).map(|at| &stack[at].module);
-    let caller = caller.filter(|&module| !module.is_empty() && *module != stack[entry].module);
-    let called_back = stack[entry..].iter().rposition(|frame| {
-        (frame.python || Some(&frame.module) == caller)
-            && frame.function.is_some()
-            && layer(frame) == Layer::Program
-    });
-    match called_back {
-        // A tool that is linked into the program sits between MPI_X and PMPI_X.
-        Some(at) if !stack[entry + at..].iter().any(|frame| frame.mpi_call().is_some()) => None,
-        _ => Some(entry),
-    }
-}
-
-/// The program's innermost frame. A Python line says more than native code without one.
-fn innermost_own(stack: &[&Frame]) -> Option<usize> {
-    let is_own = |frame: &&Frame| layer(frame) == Layer::Program;
-    let in_python = stack.iter().any(|frame| frame.python && is_own(frame));
-    stack.iter().rposition(|frame| is_own(frame) && (!in_python || frame.python || frame.line.is_some()))
-}
-
-fn is_timed_sleep(syscall: &Syscall, stack: &[&Frame]) -> bool {
-    // Before 3.11, Python's `time.sleep` is a `select` on nothing.
-    let caller = || stack.iter().rfind(|frame| !layer(frame).is_beneath_notice());
-    syscall.name.ends_with("nanosleep")
-        || syscall.name.contains("select") && caller().is_some_and(|f| f.python && layer(f) == Layer::Program)
 }
 
 /// The first of the commonest.
@@ -254,27 +222,6 @@ impl<'a> ThreadView<'a> {
         self.stack.offloads
     }
 
-    /// What it does in a known call: `retries a send in UCX`. `plural` is for the verb.
-    pub fn predicate(&self, plural: bool) -> Option<String> {
-        let Within { meaning, layer, at } = self.within()?;
-        let call = self.stack.get(at).and_then(|frame| frame.function.as_deref());
-        let (one, many, rest) = match (meaning, call) {
-            (Meaning::Idle, _) => ("idles", "idle", format!("in {layer}")),
-            (Meaning::Polls, _) => ("polls", "poll", format!("in {layer}")),
-            (Meaning::Sends, _) => ("retries", "retry", format!("a send in {layer}")),
-            (Meaning::Waits, _) => ("waits", "wait", format!("in {layer}")),
-            (Meaning::Device, _) => ("waits", "wait", format!("for its {layer} device")),
-            (Meaning::Lock, _) => ("waits", "wait", format!("for an {layer} lock or critical section")),
-            (Meaning::Barrier, None) if self.lock_name().is_some() => {
-                ("waits", "wait", format!("for {layer} lock {}", self.lock_name()?))
-            }
-            (Meaning::Barrier, Some(_)) => ("waits", "wait", format!("at an {layer} barrier")),
-            (Meaning::Barrier, None) => ("waits", "wait", format!("at an {layer} lock or barrier")),
-            _ => ("runs", "run", format!("in {layer}")),
-        };
-        Some(format!("{} {rest}", if plural { many } else { one }))
-    }
-
     /// Whether it runs only to give its core away.
     pub fn yields(&self) -> bool {
         let yields =
@@ -286,26 +233,10 @@ impl<'a> ThreadView<'a> {
         self.own.map(|at| self.stack[at])
     }
 
-    /// ` in limit_slopes`, or nothing.
-    pub fn in_function(&self) -> String {
-        self.own_frame().map_or(String::new(), |frame| format!(" in {}", frame.name()))
-    }
-
-    /// ` at hydro.c:212`, ` in advance`, or nothing.
-    pub fn at(&self) -> String {
-        let place = self.own_frame().and_then(|frame| frame.place());
-        place.map_or_else(|| self.in_function(), |place| format!(" at {place}"))
-    }
-
     /// Whether a thread pool or a runtime has called the program on it.
     pub fn is_worker(&self) -> bool {
         let outside = &self.stack[..self.own.unwrap_or(0)];
         outside.iter().any(|frame| layer(frame) == Layer::Pool) || within::runtime(outside).is_some()
-    }
-
-    /// `here in 10 of 10 samples`.
-    pub fn share(&self) -> String {
-        format!("here in {} of {}", self.seen, rankle_model::counted(self.thread.samples.len(), "sample"))
     }
 
     /// The thread that holds the mutex which this one waits for.
@@ -324,38 +255,6 @@ impl<'a> ThreadView<'a> {
         }
     }
 
-    /// What a blocked thread is blocked on: `on mutex table_lock`, `in read on /tmp/pipe`.
-    pub fn obstacle(&self) -> String {
-        if self.thread.awaits_gil.is_some() {
-            return "on the GIL".to_owned();
-        }
-        let Some(syscall) = self.syscall else { return "in the kernel".to_owned() };
-        let called = |part: &str| {
-            let inner = &self.stack[self.own.map_or(0, |own| own + 1)..];
-            inner.iter().any(|frame| frame.function.as_ref().is_some_and(|name| name.contains(part)))
-        };
-        match &syscall.target {
-            Some(Target::File { path, .. }) => format!("in {} on {path}", syscall.name),
-            Some(Target::Lock { name, owner, .. }) => {
-                let kinds = [
-                    ("cond", "condition variable"),
-                    ("rwlock", "read-write lock"),
-                    ("mutex", "mutex"),
-                    ("sem_", "semaphore"),
-                ];
-                let kind = kinds.iter().find(|kind| called(kind.0)).map(|kind| kind.1);
-                match (if owner.is_some() { Some("mutex") } else { kind }, name) {
-                    (None, _) if called("join") => "until another thread ends".to_owned(),
-                    _ if self.is_python() && !called("mutex") => "on a lock".to_owned(),
-                    (kind, Some(name)) => format!("on {} {name}", kind.unwrap_or("lock")),
-                    (kind, None) => format!("on a {}", kind.unwrap_or("lock")),
-                }
-            }
-            None if syscall.name.starts_with("wait") => "until a child process ends".to_owned(),
-            None => format!("in {}", syscall.name),
-        }
-    }
-
     /// Whether it waits for an ordinary file to be written or read, which can be slow and healthy.
     pub fn in_file_io(&self) -> bool {
         self.syscall.is_some_and(|syscall| {
@@ -363,47 +262,5 @@ impl<'a> ThreadView<'a> {
             syscall.name.contains("sync")
                 || !locking && matches!(syscall.target, Some(Target::File { regular: true, .. }))
         })
-    }
-}
-
-/// Whether a thread is a library's own. It may call code that looks like the program's, but it
-/// starts in the library.
-fn is_librarys(stack: &[&Frame]) -> bool {
-    let outermost = stack.iter().map(|frame| layer(frame)).find(|layer| !layer.is_beneath_notice());
-    matches!(outermost, Some(Layer::Communication(_))) && within::runtime(stack).is_none()
-}
-
-/// The known call that a stack ends in, or else the runtime, if it is all that runtime's own.
-fn call_of(stack: &[&Frame]) -> Option<Within> {
-    let all_runtime =
-        || within::runtime(stack).filter(|_| !stack.iter().any(|frame| layer(frame) == Layer::Program));
-    let call = within::read(stack).or_else(|| within::unnamed_team_wait(stack)).or_else(all_runtime);
-    call.filter(|call| call.meaning != Meaning::Works)
-}
-
-fn classify<'a>(stack: &Trail, state: State, syscall: Option<&'a Syscall>, main: bool) -> Doing<'a> {
-    let entry = stack.routine.clone();
-    // A scheduler may look for its messages with MPI.
-    let call = stack.call.filter(|call| {
-        entry.as_ref().is_none_or(|routine| call.meaning == Meaning::Idle && is_poll(routine))
-    });
-    match (state, entry, call) {
-        (State::Exited, ..) => Doing::Exited,
-        (State::Stopped, ..) => Doing::Stopped,
-        (State::Traced, ..) => Doing::Traced,
-        (State::Uninterruptible, ..) => Doing::Uninterruptible(syscall),
-        _ if !main && stack.is_librarys => Doing::Idle,
-        (State::Sleeping, _, Some(Within { meaning: Meaning::Runtime, .. })) => Doing::Idle,
-        (_, _, Some(call)) => Doing::Within(call),
-        (_, Some(routine), _) => Doing::Mpi(routine),
-        // A task that ends in a tail call to the C library leaves no frame of its own.
-        _ if stack.in_pool
-            && syscall.is_none_or(|call| call.name.starts_with("futex") || call.name == "sched_yield") =>
-        {
-            Doing::Idle
-        }
-        (State::Running, ..) => Doing::Running,
-        _ if syscall.is_some_and(|call| is_timed_sleep(call, stack)) => Doing::Sleeping,
-        _ => Doing::Blocked(syscall),
     }
 }

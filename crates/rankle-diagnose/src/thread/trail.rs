@@ -1,6 +1,7 @@
 //! What one stack shows by itself. A large job has few distinct stacks, and each is read once.
 
-use super::{Within, call_of, innermost_own, is_librarys, mpi_entry, within};
+use super::classify::{call_of, innermost_own, is_librarys, mpi_entry};
+use super::{Within, within};
 use crate::frames::Meaning;
 use crate::layers::{Layer, known, layer};
 use rankle_model::{Frame, StackTable};
