@@ -105,6 +105,11 @@ pub fn text(report: &Report, length: Length) -> String {
         let names = Shortener::of(report);
         lines = lines.into_iter().map(|line| names.apply(line)).collect();
     }
+    joined(lines)
+}
+
+/// The lines as one text that is safe for a terminal.
+pub(crate) fn joined(lines: Vec<String>) -> String {
     lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
 }
 

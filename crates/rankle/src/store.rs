@@ -50,7 +50,7 @@ impl Store {
         Store { folder: records.join("imported"), items: "runs", version: 1 }
     }
 
-    /// Sorts by time, and is unlike any other: `20260301-142205-3fa2c`.
+    /// Sorts by time, also within the second to which a sweep is dated: `20260301-142205-3fa2c`.
     pub fn new_name(at: f64) -> String {
         let time = rankle_nodes::date(at).replace(['-', ':', 'Z'], "").replace('T', "-");
         let fraction = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();

@@ -1,7 +1,8 @@
 //! What `--dry-run` prints.
 
+use super::amount;
 use super::json::document;
-use super::{amount, joined};
+use crate::text::joined;
 use rankle_model::{Seconds, counted, span};
 use serde_json::{Map, json};
 

@@ -149,7 +149,3 @@ fn amount(value: f64) -> String {
         _ => format!("{value:.*}", (1.0 - value.log10().floor()) as usize),
     }
 }
-
-fn joined(lines: Vec<String>) -> String {
-    lines.iter().map(|line| crate::printable(line.trim_end()) + "\n").collect()
-}

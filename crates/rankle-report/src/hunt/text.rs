@@ -1,6 +1,7 @@
 //! A hunt's report for a person: the answer, the evidence, and what to do.
 
-use super::{Account, Answer, Outcome, Stop, Trial, amount, joined, ordered, percent, settings};
+use super::{Account, Answer, Outcome, Stop, Trial, amount, ordered, percent, settings};
+use crate::text::joined;
 use rankle_hunt::Rate;
 use rankle_model::counted;
 use std::collections::HashSet;

@@ -1,7 +1,8 @@
 //! The result of a check, for a person. It ends with the list to exclude.
 
-use super::{Kept, hosts, joined};
+use super::{Kept, hosts};
 use crate::Length;
+use crate::text::joined;
 use rankle_model::counted;
 use rankle_nodes::{Check, Judged, Name, Standing, Status, Verdict};
 use std::collections::BTreeMap;

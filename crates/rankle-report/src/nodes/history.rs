@@ -1,7 +1,8 @@
 //! The grid of nodes and sweeps, what changed, and the nodes that failures follow.
 
-use super::{hosts, joined};
+use super::hosts;
 use crate::Length;
+use crate::text::joined;
 use rankle_model::counted;
 use rankle_nodes::{Cell, Change, History, Row, Sign, Standing, Suspect, Sweep, Tally, date};
 use std::collections::BTreeMap;

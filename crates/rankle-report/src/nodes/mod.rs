@@ -10,7 +10,7 @@ pub use history::history_text;
 pub use json::{check_json, history_json};
 pub use reproducer::{Circumstances, reproducer};
 
-use crate::{Length, printable};
+use crate::Length;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
@@ -30,8 +30,4 @@ fn hosts<S: AsRef<str>>(hosts: &[S], width: usize, length: Length) -> String {
         Some(cut) => format!("{},… ({} nodes)", &list[..cut], hosts.len()),
         None => list,
     }
-}
-
-pub(crate) fn joined(lines: Vec<String>) -> String {
-    lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
 }

@@ -1,7 +1,7 @@
 //! The table of runs on a screen, and below it each failure with how often it came.
 
 use super::{columns, cut, names, some, when};
-use crate::nodes::joined;
+use crate::text::joined;
 use crate::{Length, printable};
 use rankle_model::{counted, grouped, span};
 use rankle_runs::{Recurrence, Row, Signature, Table};

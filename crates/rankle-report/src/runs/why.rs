@@ -2,7 +2,7 @@
 
 use super::{Answer, columns, cut, heading, names, some, when};
 use crate::Length;
-use crate::nodes::joined;
+use crate::text::joined;
 use rankle_diagnose::shell_word;
 use rankle_model::counted;
 use rankle_model::fingerprint::{Key, UNSET};
