@@ -100,7 +100,7 @@ impl Crashes {
         // The first word of a failure has no stacks yet.
         let complete = self.scenes.last().is_some_and(|scene| !scene.snapshot.table.stacks.is_empty());
         self.news.take_if(|at| at.elapsed() >= if complete { wait } else { LINGERING })?;
-        self.unreported(self.hang.clone())
+        self.unreported(self.judge(self.hang.clone()))
     }
 
     /// What to print for a verdict on a stall, which an earlier failure may explain.
@@ -109,12 +109,13 @@ impl Crashes {
             return stall;
         }
         self.hang = stall.clone();
-        let known = self.reported;
+        let (known, judged) = (self.reported, self.judge(stall.clone()));
+        let is_explained = known > 0 && judged.findings.len() <= known;
         let first = &stall.findings[0];
         let summary = if first.kind.is_failure() { String::new() } else { format!(": {}", first.summary) };
-        match self.unreported(stall.clone()) {
+        match self.unreported(judged) {
             Some(report) => report,
-            None if known > 0 && self.judge(stall.clone()).findings.len() <= known => Report {
+            None if is_explained => Report {
                 notes: vec![format!("after that failure, the job hangs{summary}")],
                 ..Report::default()
             },
@@ -142,13 +143,13 @@ impl Crashes {
     /// The failures that have not been reported, with what has ended the job from outside.
     pub fn with_end(&mut self, has_ended: bool) -> Vec<Report> {
         let is_all_new = self.reported == 0 && self.hang.findings.is_empty();
-        let failures = self.unreported(self.hang.clone());
+        let known = self.judge(self.hang.clone());
+        let failures = self.unreported(known.clone());
         if self.cutoff.is_none() && self.silences.is_empty()
             || std::mem::replace(&mut self.end_is_reported, true)
         {
             return Vec::from_iter(failures);
         }
-        let known = self.judge(self.hang.clone());
         let end = End {
             cutoff: self.cutoff.as_ref(),
             silences: &self.silences,
@@ -170,8 +171,8 @@ impl Crashes {
         rankle_diagnose::with_failures(stall, &self.scenes, &self.usage, self.exit_code, Detail::Folded)
     }
 
-    fn unreported(&mut self, stall: Report) -> Option<Report> {
-        let mut report = self.judge(stall);
+    /// What is still to be printed of a verdict.
+    fn unreported(&mut self, mut report: Report) -> Option<Report> {
         let failures = report.findings.iter().filter(|finding| finding.kind.is_failure()).count();
         if failures <= self.reported {
             return None;
