@@ -23,9 +23,10 @@ use crate::Detail;
 use blame::Roster;
 use cause::Story;
 use merge::merge;
-use rankle_model::log::{Log, Trace};
+use rankle_model::log::{Log, Speaker, Trace};
 use rankle_model::{Certainty, Finding, Report};
 use sign::{Signs, Standing};
+use std::collections::HashMap;
 
 pub fn explain(log: &Log, detail: Detail) -> Report {
     let roster = Roster::new(log);
@@ -72,12 +73,22 @@ fn of_the_job(log: &Log, roster: &Roster, detail: Detail) -> Report {
             _ => sign.says.split(": ").next().unwrap_or_default().to_owned(),
         })
     };
+    let findings = Vec::from_iter(stories.iter().map(|story| account::finding(story, &signs, roster)));
+    // Often only the launcher says whose message it was, and so whose backtrace.
+    let label = |(Story { lead, .. }, finding): (&Story, &Finding)| {
+        let is_own = matches!(lead.standing, Standing::Cause | Standing::Stop) && lead.event.peers.is_empty();
+        let rank =
+            finding.ranks.first().filter(|_| is_own && lead.event.count == 1 && finding.ranks.len() == 1)?;
+        Some((traces::place_of(lead.event, log)?, rank))
+    };
+    let labels = HashMap::<_, _>::from_iter(stories.iter().zip(&findings).filter_map(label));
+    let rank_of = |speaker: &Speaker, place| roster.rank(speaker).or_else(|| labels.get(&place).copied());
     // The backtraces in a healthy log are of exceptions that were caught.
     let mut report = match stories.is_empty() && detail == Detail::Folded {
         true => Report::default(),
-        false => traces::draw(log, &|speaker| roster.rank(speaker), &note, detail),
+        false => traces::draw(log, &rank_of, &note, detail),
     };
-    report.findings = stories.iter().map(|story| account::finding(story, &signs, roster)).collect();
+    report.findings = findings;
     report.warnings = warnings::of(&signs, &stories, roster);
     report.outcome = silence::outcome(&signs);
     report.notes.extend(log.notes.iter().cloned());

@@ -117,6 +117,22 @@ fn a_lost_peer_is_not_blamed_on_the_rank_that_tells() {
 }
 
 #[test]
+fn a_backtrace_without_a_label_is_drawn_for_the_rank_that_the_launcher_names() {
+    let report = explain(
+        "[n02:4105] *** Process received signal ***
+[n02:4105] Signal: Segmentation fault (11)
+[n02:4105] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f01aa43c050]
+[n02:4105] [ 1] ./wave(advance+0x41)[0x401c41]
+[n02:4105] [ 2] ./wave(main+0x90)[0x401290]
+[n02:4105] *** End of error message ***
+mpirun noticed that process rank 5 with PID 0 on node n02 exited on signal 11 (Segmentation fault).
+",
+    );
+    let drawn = Vec::from_iter(report.paths.iter().map(|path| (path.ranks.to_string(), path.unranked)));
+    assert_eq!(drawn, [("5".to_owned(), 0)], "{}", shown(&report));
+}
+
+#[test]
 fn a_message_is_found_at_the_end_of_an_overlong_line() {
     let report = explain(format!("{}srun: error: n01: task 1: Bus error\n", "[=====] ".repeat(200_000)));
     assert_eq!(report.findings[0].ranks.to_string(), "1");

@@ -14,6 +14,9 @@ const LENDERS: usize = 32;
 /// From an exception's line to the traceback of the one that it led to.
 const CHAIN: u64 = 4;
 
+/// The rank that has printed the backtrace which begins at a place.
+type RankOf<'a> = &'a dyn Fn(&Speaker, Place) -> Option<Rank>;
+
 #[derive(PartialEq, Eq, Hash)]
 enum Process {
     Ranked(Rank),
@@ -27,7 +30,7 @@ struct Members {
 }
 
 /// The processes on each trace. One that has printed several is on the one that says the most.
-fn members(log: &Log, rank_of: &dyn Fn(&Speaker) -> Option<Rank>) -> Vec<Members> {
+fn members(log: &Log, rank_of: RankOf) -> Vec<Members> {
     let lenders = log.events.iter().filter(|event| matches!(event.role, Role::Fatal | Role::Abort));
     let lent: HashMap<_, _> = lenders
         .filter(|event| event.count == 1)
@@ -60,7 +63,7 @@ fn members(log: &Log, rank_of: &dyn Fn(&Speaker) -> Option<Rank>) -> Vec<Members
         for sighting in trace.sightings.iter().filter(|sighting| !is_chained(trace, sighting)) {
             let mut speaker = sighting.speaker.clone();
             lent.get(&sighting.place).into_iter().for_each(|lender| speaker.learn(lender));
-            let process = match rank_of(&speaker) {
+            let process = match rank_of(&speaker, sighting.place) {
                 Some(rank) => Process::Ranked(rank),
                 None if speaker.pid.is_some() || speaker.pe.is_some() => Process::Known(speaker),
                 None => {
@@ -130,12 +133,7 @@ fn shown(trace: &Trace, detail: Detail) -> Vec<Frame> {
 }
 
 /// A report with only `groups` and `paths`. `note` words what the processes on a trace suffered.
-pub fn draw(
-    log: &Log,
-    rank_of: &dyn Fn(&Speaker) -> Option<Rank>,
-    note: &dyn Fn(&Trace) -> String,
-    detail: Detail,
-) -> Report {
+pub fn draw(log: &Log, rank_of: RankOf, note: &dyn Fn(&Trace) -> String, detail: Detail) -> Report {
     type Merged = BTreeMap<(Vec<(String, Option<u32>)>, String), (Vec<Frame>, Members)>;
     let (mut groups, mut paths) = (Merged::new(), Merged::new());
     for (trace, members) in log.traces.iter().zip(members(log, rank_of)) {

@@ -154,7 +154,7 @@ fn each_process_is_drawn_once() {
         seen("again", 40, Some(1)),
     ];
     let log = Log { events: vec![event(Role::Fatal, 1, Some(0))], traces, ..Log::default() };
-    let report = draw(&log, &|speaker| speaker.rank, &|_| "crashed".to_owned(), Detail::Folded);
+    let report = draw(&log, &|speaker, _| speaker.rank, &|_| "crashed".to_owned(), Detail::Folded);
     let [path] = &report.paths[..] else { panic!("{:?}", report.paths) };
     let names = Vec::from_iter(path.frames.iter().map(Frame::name));
     assert_eq!(
@@ -170,7 +170,7 @@ fn a_chain_of_exceptions_is_one_process() {
         let raised =
             |frames, line| Trace { raised: true, sightings: seen("", line, None).sightings, ..trace(frames) };
         let log = Log { traces: vec![raised(first, 1), raised("a:wrap a:main", 9)], ..Log::default() };
-        draw(&log, &|speaker| speaker.rank, &|_| String::new(), Detail::Folded).groups.len()
+        draw(&log, &|speaker, _| speaker.rank, &|_| String::new(), Detail::Folded).groups.len()
     };
     assert_eq!((drawn("a:load a:wrap"), drawn("a:load a:main")), (1, 2));
 }
