@@ -5,7 +5,9 @@ use super::verdict::{Standing, own_frame, spoken};
 use super::{Judged, Wreck, phase, shortage};
 use crate::draft::{how_to_get_lines, shell_word};
 use crate::layers::{Layer, layer};
-use rankle_model::{Cause, Certainty, Evidence, Finding, Frame, PastCall, RankSet, Signal, bytes, span};
+use rankle_model::{
+    Cause, Certainty, Evidence, Finding, Frame, PastCall, RankSet, Signal, bytes, signal_name, span,
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a screen has room for: lines of stderr, MPI calls, and kinds of later failure.
@@ -75,7 +77,10 @@ pub fn finding(wreck: &Wreck) -> Finding {
             add("probe", format!("{what} in {}{caller}", place(stack[own])));
         }
     }
-    if let Some(text) = within_mpi(casualty) {
+    if let (Cause::Signal(signal), true) = (&failure.cause, casualty.raised) {
+        let within = in_function(own_frame(&casualty.stack).map(|own| casualty.stack[own]));
+        add("probe", format!("as it shut down, it died of {}{within}", signal_name(signal.number)));
+    } else if let Some(text) = within_mpi(casualty) {
         add("stacks", text);
     }
     if let Some(stack) = &casualty.stuck {
@@ -134,12 +139,13 @@ fn within_mpi(casualty: &Casualty) -> Option<String> {
     (!places.is_empty()).then(|| format!("within {call} it was in {}", places.join(", called from ")))
 }
 
-/// Adds that the rest of the job did not end, but hung.
-pub fn add_hang(finding: &mut Finding, hang: &Finding) {
+/// Adds that the job hung, before the failure or instead of ending after it.
+pub fn add_hang(finding: &mut Finding, hang: &Finding, came_first: bool) {
     if hang.kind.is_failure() {
         return;
     }
-    finding.evidence.push(Evidence::new("progress", format!("then the job hung: {}", hang.summary)));
+    let order = if came_first { "before that, the job had hung" } else { "then the job hung" };
+    finding.evidence.push(Evidence::new("progress", format!("{order}: {}", hang.summary)));
     finding.spare = hang.spare;
 }
 

@@ -2,13 +2,18 @@
 //! then its handler's abort, then an exit.
 
 use super::clocks::Clocks;
+use super::handler::calls;
 use super::traceback::{self, Traceback};
 use crate::layers::{Layer, layer};
-use rankle_model::{Cause, Failure, Finding, Frame, Phase, RankState, Scene, Seconds, State, Thread};
+use rankle_model::{
+    Cause, Failure, Finding, Frame, Phase, Process, RankState, Scene, Seconds, Signal, State, Thread,
+};
 use std::collections::{BTreeMap, HashMap};
 
 /// A handled signal explains an end for this long, when there are no stacks to compare.
 const SOON: Seconds = 10.0;
+/// An interpreter may take this long from its traceback to its end.
+const SHUTDOWN: Seconds = 30.0;
 
 pub struct Casualty<'a> {
     pub failure: &'a Failure,
@@ -37,12 +42,29 @@ impl<'a> Casualty<'a> {
         let ends = match failure.cause {
             Cause::Traceback => true,
             _ if traceback.in_thread => false,
-            // The interpreter's own code, after a shutdown that may take long.
-            Cause::Exit { code: 1 } => since < 30.0,
+            // The interpreter's own code.
+            Cause::Exit { code: 1 } => since < SHUTDOWN,
+            // Libraries that were not closed in order crash on the way out, as PyTorch's threads do.
+            Cause::Signal(Signal { sender: None, .. }) => {
+                since < SHUTDOWN && !traceback.is_buried && traceback.reaches_the_top() && self.is_exiting()
+            }
             Cause::Abort { code } => since < 2.0 && (code == 1 || !traceback.is_buried),
             _ => false,
         };
         ends.then_some(traceback)
+    }
+
+    /// Whether a signal has struck it while one of its threads was ending the process.
+    pub fn is_exiting(&self) -> bool {
+        let exits = |stack: &[&Frame]| {
+            // A handler of the signal may be what exits, as Charm++'s does.
+            let before_signal = stack.split(|frame| frame.signal).next().unwrap_or_default();
+            calls(before_signal, &["exit", "run_exit_handlers", "Py_FinalizeEx"])
+        };
+        let threads = self.state.and_then(|state| process(state, self.failure)).map(|own| &own.threads);
+        let mut others = threads.into_iter().flatten().filter_map(|thread| stacks(self.scene, thread).next());
+        matches!(self.failure.cause, Cause::Signal(_))
+            && (exits(&self.stack) || others.any(|stack| exits(&stack)))
     }
 
     /// The time of its failure by the common clock.
@@ -69,9 +91,12 @@ pub fn before_probe(stack: &[&Frame]) -> usize {
     kept - stack[..kept].last().is_some_and(|frame| frame.signal) as usize
 }
 
+fn process<'a>(state: &'a RankState, failure: &Failure) -> Option<&'a Process> {
+    state.processes.iter().find(|process| process.pid == failure.pid)
+}
+
 fn thread<'a>(state: &'a RankState, failure: &Failure) -> Option<&'a Thread> {
-    let process = state.processes.iter().find(|process| process.pid == failure.pid)?;
-    process.threads.iter().find(|thread| thread.tid == failure.tid)
+    process(state, failure)?.threads.iter().find(|thread| thread.tid == failure.tid)
 }
 
 fn stacks<'a>(scene: &'a Scene, thread: &'a Thread) -> impl Iterator<Item = Vec<&'a Frame>> {

@@ -120,13 +120,15 @@ pub fn with_failures(
     }
 
     let (survived, fatal): (Vec<&Wreck>, Vec<&Wreck>) = wrecks.iter().partition(|wreck| wreck.survived);
+    let follows_stall = |wreck: &Wreck| {
+        let skew = clocks.skew(&stall.clock.0, stall.clock.1);
+        stall.at.is_some_and(|at| wreck.judged[0].casualty.when() > at - skew)
+    };
     // A watchdog or a user ends a job that has hung. Only the blamed rank's own crash says more.
     let follows_hang = |wreck: &&Wreck| {
         let Judged { casualty, verdict, .. } = &wreck.judged[0];
-        hang.zip(stall.at).filter(|_| has_stalled(casualty.scene.step)).is_some_and(|(hang, at)| {
-            casualty.when() > at - clocks.skew(&stall.clock.0, stall.clock.1)
-                && (verdict.kind == Kind::Killed || !hang.ranks.contains(casualty.failure.rank))
-        })
+        hang.filter(|_| has_stalled(casualty.scene.step) && follows_stall(wreck))
+            .is_some_and(|hang| verdict.kind == Kind::Killed || !hang.ranks.contains(casualty.failure.rank))
     };
     let (sequels, fatal): (Vec<&Wreck>, Vec<&Wreck>) = fatal.into_iter().partition(follows_hang);
     let mut findings: Vec<Finding> = fatal.iter().map(|wreck| account::finding(wreck)).collect();
@@ -138,13 +140,14 @@ pub fn with_failures(
         None => Report { findings: Vec::new(), warnings: Vec::new(), notes: Vec::new(), ..stall.clone() },
     };
     for other in stall.findings {
-        let explained = |finding: &&mut Finding| {
-            other.kind != Kind::Slowdown
+        let explains = |finding: &Finding, wreck: &Wreck| {
+            has_stalled(wreck.scenes[0].step)
+                && finding.kind.is_failure()
+                && other.kind != Kind::Slowdown
                 && (other.ranks.is_empty() || other.ranks.iter().any(|rank| finding.ranks.contains(rank)))
         };
-        let own = findings.iter_mut().zip(&fatal).filter(|(_, wreck)| has_stalled(wreck.scenes[0].step));
-        match own.map(|(finding, _)| finding).filter(|finding| finding.kind.is_failure()).find(explained) {
-            Some(finding) => account::add_hang(finding, &other),
+        match findings.iter_mut().zip(&fatal).find(|(finding, wreck)| explains(finding, wreck)) {
+            Some((finding, wreck)) => account::add_hang(finding, &other, follows_stall(wreck)),
             None => findings.push(other),
         }
     }

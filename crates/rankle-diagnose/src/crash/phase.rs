@@ -1,8 +1,7 @@
 //! In which phase of its run a rank failed.
 
 use super::casualty::Casualty;
-use super::handler::calls;
-use rankle_model::{Cause, Failure, Phase};
+use rankle_model::{Failure, Phase};
 use std::collections::HashMap;
 
 /// A call that comes this often among the last few, on the same buffer, is in a loop.
@@ -17,10 +16,7 @@ fn repeats(failure: &Failure) -> bool {
 /// `None` when nothing tells.
 pub fn of(casualty: &Casualty) -> Option<&'static str> {
     let routine = casualty.stack.iter().find_map(|frame| frame.mpi_call()).unwrap_or_default();
-    // A handler of the signal may be what exits, as Charm++'s does.
-    let before_signal = casualty.stack.split(|frame| frame.signal).next().unwrap_or_default();
-    let exiting = matches!(casualty.failure.cause, Cause::Signal(_))
-        && calls(before_signal, &["exit", "run_exit_handlers", "Py_FinalizeEx"]);
+    let exiting = !casualty.raised && casualty.is_exiting();
     let rhythm = casualty.scene.has_rhythm;
     Some(match casualty.phase() {
         _ if casualty.failure.child => return None,

@@ -121,6 +121,17 @@ fn a_crash_explains_a_hang_only_in_its_own_launch() {
 }
 
 #[test]
+fn a_hang_is_told_before_or_after_the_crash_as_it_came() {
+    let scenes = [scene(3, 0.0, signal(11))];
+    let hang = rankle_model::Finding { kind: Kind::Hang, ..report(&scenes).findings.remove(0) };
+    for (at, words) in [(990.0, "before that, the job had hung"), (1010.0, "then the job hung")] {
+        let stall = Report { findings: vec![hang.clone()], at: Some(at), ..Report::default() };
+        let evidence = with_failures(stall, &scenes, &[], None, Detail::Folded).findings.remove(0).evidence;
+        assert!(evidence.last().unwrap().text.starts_with(words), "{evidence:?}");
+    }
+}
+
+#[test]
 fn a_teardown_that_a_slow_clock_puts_first_is_no_cause() {
     let scenes = [scene(40, -0.5, killed(false)), scene(41, -60.0, teardown()), scene(3, 0.0, signal(11))];
     assert_eq!(verdicts(&scenes), [(Kind::InvalidMemoryAccess, "3".to_owned())]);

@@ -83,6 +83,12 @@ pub fn is_users(frame: &Frame) -> bool {
 }
 
 impl Traceback<'_> {
+    /// Whether it begins in the script itself. One that was caught and logged begins where it was caught.
+    pub fn reaches_the_top(&self) -> bool {
+        let outermost = self.frames.first().and_then(|frame| frame.function.as_deref());
+        matches!(outermost, Some("<module>" | "_run_module_as_main"))
+    }
+
     /// The innermost frame of the user's, or else the innermost.
     pub fn own(&self) -> Option<usize> {
         self.frames.iter().rposition(is_users).or(self.frames.len().checked_sub(1))

@@ -147,6 +147,7 @@ pub fn of(casualty: &Casualty) -> Verdict {
         ..verdict
     };
     match &failure.cause {
+        Cause::Signal(_) if casualty.raised => of_exit(casualty, Some(1), fact(String::new())).likely(),
         Cause::Signal(signal) => of_signal(casualty, signal, fact(describe(signal))),
         Cause::Abort { code } => {
             of_exit(casualty, None, fact(format!("it aborted the job with code {code}")))

@@ -304,13 +304,36 @@ fn python_exception_on_mpich() {
 }
 
 #[test]
+fn exception_outranks_the_crash_of_the_shutdown_that_it_begins() {
+    let lab = Lab::new();
+    let script = "import ctypes, sys, traceback
+libc = ctypes.CDLL(None)
+libc.on_exit(libc.abort, None)
+def load():
+    raise KeyError(2)
+def step():
+    try:
+        load()
+    except KeyError:
+        if sys.argv[1] == 'raise':
+            raise
+        traceback.print_exc()
+step()
+";
+    fs::write(lab.path("job.py"), script).unwrap();
+    let report = crash(&lab, "python3 job.py raise");
+    report.finds("uncaught-exception", "0").cites("KeyError: 2").cites("as it shut down, it died of SIGABRT");
+    assert_eq!(report.0["findings"][0]["frame"]["line"], 5);
+    crash(&lab, "python3 job.py log").finds("application-abort", "0");
+}
+
+#[test]
 fn torch_blames_the_rank_that_raised_first() {
     let torchrun = installed("torch/bin/torchrun");
     if !have(torchrun.exists(), "PyTorch; `make test` installs it") {
         return;
     }
-    // When its threads are starved, PyTorch itself aborts as it shuts down.
-    let lab = Lab::alone();
+    let lab = Lab::new();
     let job = format!(
         "'{}' --standalone --local-addr 127.0.0.1 --nproc-per-node 3 '{}'",
         torchrun.display(),
