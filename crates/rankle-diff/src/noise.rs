@@ -14,7 +14,8 @@ const JOB_IDS: [&str; 8] = [
     "JOB_ID",
     "PALS_APID",
 ];
-const TEMPORARY: [&str; 6] = ["/tmp", "/dev/shm/", "/run/", "/var/spool/", "/proc/", "/scratch"];
+/// How a temporary path starts. `/scratch` is not among them: it has a job's inputs and programs too.
+const TEMPORARY: [&str; 5] = ["/dev/shm/", "/run/", "/var/run/", "/var/spool/", "/proc/"];
 /// A shorter number may be anything, such as a count of threads or a version.
 const TELLING: usize = 4;
 /// How many of a host name's parts between dashes are looked for.
@@ -32,6 +33,14 @@ fn is_random(word: &str) -> bool {
     let class = |c: &u8| (c.is_ascii_digit(), c.is_ascii_uppercase());
     let runs = word.as_bytes().chunk_by(|a, b| class(a) == class(b)).count();
     word.len() >= 6 && (runs > 2 || word.len() >= 9 && word.starts_with("tmp"))
+}
+
+/// Where a temporary path begins in one item of the variable `name`.
+fn temporary(item: &str, name: &str) -> Option<usize> {
+    let start = item.find('/')?;
+    let is_named = name.split('_').any(|word| ["TMP", "TMPDIR", "TEMP", "TEMPDIR"].contains(&word));
+    let is_whole = is_named || TEMPORARY.iter().any(|root| item[start..].starts_with(root));
+    is_whole.then_some(start).or_else(|| item.find("/tmp"))
 }
 
 impl Noise {
@@ -75,7 +84,7 @@ impl Noise {
     }
 
     fn mask_item(&self, item: &str, name: &str) -> String {
-        let temporary = TEMPORARY.iter().filter_map(|root| item.find(root)).min();
+        let temporary = temporary(item, name);
         let word_end = |from: usize| {
             item[from..].find(|c: char| !c.is_ascii_alphanumeric()).map_or(item.len(), |end| from + end)
         };
@@ -102,11 +111,16 @@ impl Noise {
                     && (id.len() >= TELLING
                         || is_temporary
                         || is_last_folder
+                        || before.contains("/scratch")
                         || name.contains("JOB")
                         || ["JOB", "SLURM", "RUN"].into_iter().any(is_called))
             };
-            let is_pid = is_called("PID")
-                || is_temporary && number.len() >= TELLING
+            // `mesh4096` and `mesh_4096.h5` are named after what they hold.
+            let has_ending =
+                item[at..].strip_prefix('.').is_some_and(|end| end.starts_with(char::is_alphabetic));
+            let last_word = label.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+            let is_pid = last_word.eq_ignore_ascii_case("pid")
+                || is_temporary && stem.is_empty() && number.len() >= TELLING && !has_ending
                 || name.ends_with("_PID") && word == item;
             match () {
                 () if is_job(word) => masked.push_str("{job}"),
@@ -145,13 +159,27 @@ mod tests {
             assert_eq!(steady("48213.pbs01", "X", value), masked);
         }
         assert_eq!(steady("12", "MY_JOB", "12"), "{job}");
-        assert_eq!(steady("12", "TMPDIR", "/scratch/12/a"), "/scratch/{job}/a");
+        assert_eq!(steady("12", "OUT", "/scratch/12/a"), "/scratch/{job}/a");
+        assert_eq!(steady("12", "TMPDIR", "/scratch/x.Qa8zRt"), "/scratch/x.{random}");
     }
 
     #[test]
     fn counts_and_versions_are_not() {
         for value in ["12", "/opt/gcc/12/bin", "/opt/ucx/1.12.0", "/tmp/ucx-1.14/openmpi4", "n20", "é-"] {
             assert_eq!(steady("12", "OMP_NUM_THREADS", value), value);
+        }
+    }
+
+    #[test]
+    fn nor_are_the_names_of_inputs_and_builds() {
+        for value in [
+            "/lustre/scratch/ann/run_4096/input",
+            "/scratch/ann/spack/ucx-1.14-qz3kd7v2m4xw/lib",
+            "/home/ann/run/n512x256",
+            "/tmp/mesh4096 /tmp/mesh_4096.h5",
+            "lipid128.gro",
+        ] {
+            assert_eq!(steady("12", "INPUT", value), value);
         }
     }
 }
