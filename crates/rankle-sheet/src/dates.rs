@@ -1,7 +1,7 @@
 //! Reads a column of dates. Whether the day or the month comes first is settled for all of them at once.
 
 use anyhow::{Result, bail};
-use chrono::{Datelike, NaiveDate, NaiveTime};
+use chrono::{Datelike, FixedOffset, NaiveDate, NaiveTime};
 use rankle_model::Seconds;
 use std::collections::HashMap;
 
@@ -20,17 +20,19 @@ const MONTH_FIRST: &str = "%m/%d/%Y|%m/%d/%y|%m-%d-%Y|%m-%d-%y";
 const SERIAL_EPOCH: f64 = 25_569.0;
 const SERIALS: std::ops::Range<f64> = 36_526.0..60_000.0;
 
-/// A time is taken as UTC, since a spreadsheet seldom says.
+/// A time without an offset is taken as UTC.
 fn parse(text: &str, formats: &str) -> Option<Seconds> {
     formats.split('|').find_map(|format| {
         let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
         let rest = rest.trim_start_matches([' ', 'T', ',']);
-        let time = |format| Some(NaiveTime::parse_and_remainder(rest, format).ok()?.0);
-        let time = match rest {
-            "" => NaiveTime::MIN,
-            _ => ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S", "%H:%M"].into_iter().find_map(time)?,
+        let time = |format| NaiveTime::parse_and_remainder(rest, format).ok();
+        let (time, zone) = match rest {
+            "" => (NaiveTime::MIN, ""),
+            _ => ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"].into_iter().find_map(time)?,
         };
-        (1990..2100).contains(&date.year()).then(|| date.and_time(time).and_utc().timestamp() as Seconds)
+        let offset = zone.trim().parse::<FixedOffset>().map_or(0, |offset| offset.local_minus_utc());
+        let at = date.and_time(time).and_utc().timestamp() - i64::from(offset);
+        (1990..2100).contains(&date.year()).then_some(at as Seconds)
     })
 }
 

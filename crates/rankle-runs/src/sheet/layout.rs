@@ -99,9 +99,16 @@ pub fn roles(header: &Row, body: &[&Row], is_export: bool) -> Vec<Role> {
             *role = Role::Note;
         }
     }
-    // An exit code says nothing of a job that hung, so words come first.
-    if roles.iter().any(|role| matches!(role, Role::Status | Role::Question(_))) {
-        roles.iter_mut().filter(|role| **role == Role::ExitCode).for_each(|role| *role = Role::Note);
+    // An exit code says nothing of a job that hung, so words come first. But one that did not hang may have failed.
+    let is_judged =
+        roles.iter().any(|role| matches!(role, Role::Status | Role::Question("passed" | "failed")));
+    for (column, role) in roles.iter_mut().enumerate().filter(|(_, role)| **role == Role::ExitCode) {
+        let has_codes = most(column, &|cell| words::outcome(Role::ExitCode, cell).is_some());
+        *role = match (has_codes, is_judged) {
+            (false, _) if is_judged || has_question => Role::Factor,
+            (_, true) => Role::Note,
+            _ => Role::ExitCode,
+        };
     }
     if let Some(time) = roles.iter().position(|role| *role == Role::Time) {
         let is_dated = |cell: &str| cell.matches(['-', '/', '.']).count() >= 2;

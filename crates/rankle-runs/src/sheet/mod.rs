@@ -104,7 +104,7 @@ pub fn read(text: &str, file: &str, hints: &Hints, may_be_other: bool) -> Result
     let (body, stray): (Vec<_>, Vec<_>) = body.into_iter().partition(|row| row.filled() > 1);
     let roles = layout::roles(header, &body, is_export);
     let mut reader = Reader { header, body, roles, separator, is_export, hints, sheet: Sheet::default() };
-    reader.outcomes(file, &stray)?;
+    reader.outcomes(file, &stray, &rows[at + 1..])?;
     reader.dates()?;
     reader.columns()?;
     Ok(Some(reader.sheet))
@@ -130,14 +130,29 @@ impl<'a> Reader<'a> {
         self.roles.iter().position(|known| *known == role)
     }
 
-    fn outcomes(&mut self, file: &str, stray: &[&'a rankle_sheet::Row]) -> Result<()> {
+    /// `below` is all that follows the header.
+    fn outcomes(
+        &mut self,
+        file: &str,
+        stray: &[&'a rankle_sheet::Row],
+        below: &[rankle_sheet::Row],
+    ) -> Result<()> {
         let telling = Vec::from_iter(self.roles.iter().enumerate().filter(|(_, role)| tells_outcome(**role)));
         let (mut unknown, mut blank, mut kept) = (Vec::new(), Vec::new(), Vec::new());
-        let is_run = |row: &&&rankle_sheet::Row| {
+        let mut glossed = Vec::new();
+        let is_run = |row: &rankle_sheet::Row| {
             telling.iter().any(|(at, role)| words::outcome(**role, row.cell(*at)).is_some())
         };
-        self.body.extend(stray.iter().filter(is_run));
+        self.body.extend(stray.iter().filter(|row| is_run(row)));
         self.body.sort_by_key(|row| row.line);
+        let is_remark = |row: &&rankle_sheet::Row| {
+            row.cells.iter().find(|cell| !cell.is_empty()).is_some_and(|cell| cells::is_remark(cell))
+        };
+        let remarks = Vec::from_iter(below.iter().filter(is_remark).filter(|row| is_run(row)));
+        self.sheet.notes.extend(remarks.first().map(|first| {
+            let rows = counted(remarks.len(), "row");
+            format!("left out {rows} as a total or a comment, the first on line {}; start a run's row with another word", first.line)
+        }));
         for &row in &self.body {
             let source = if self.is_export { Source::Export } else { Source::Sheet };
             let (mut run, mut said) =
@@ -154,8 +169,9 @@ impl<'a> Reader<'a> {
                             outcome != Outcome::Passed,
                             outcome.signature().is_some(),
                         ];
-                        let is_vague =
-                            outcome.signature().is_some_and(|signature| signature.text == "failed");
+                        let is_vague = role == Role::ExitCode
+                            || outcome.signature().is_some_and(|signature| signature.text == "failed");
+                        glossed.extend((says_more && outcome == Outcome::Passed).then_some((row.line, cell)));
                         said.push(((rank, !is_vague), outcome));
                     }
                     None => unknown.extend((!is_empty(cell)).then_some((row.line, cell))),
@@ -173,6 +189,13 @@ impl<'a> Reader<'a> {
         self.sheet.notes.extend(blank.first().map(|first| {
             let rows = counted(blank.len(), "row");
             format!("left out {rows} without an outcome, the first on line {first}; --status =passed takes them as passes")
+        }));
+        self.sheet.notes.extend(glossed.first().map(|(line, cell)| {
+            let others =
+                if glossed.len() > 1 { format!(" and {} more", glossed.len() - 1) } else { String::new() };
+            format!(
+                "took {cell:?} (line {line}){others} for a pass by the first word; --status says otherwise"
+            )
         }));
         self.body = kept;
         Ok(())

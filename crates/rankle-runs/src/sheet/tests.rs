@@ -51,6 +51,35 @@ fn a_yes_means_what_its_heading_asks() {
 }
 
 #[test]
+fn a_run_that_did_not_hang_may_have_failed() {
+    assert_eq!(
+        plain("Hung?,exit code\nno,0\nno (slow),0\nno,139\nyes,1\nno,143\n"),
+        "passed; passed; exit code 139; hang; stopped"
+    );
+    assert_eq!(plain("result,exit code\nok,1\ncancelled,1\n"), "passed; stopped");
+}
+
+#[test]
+fn a_factor_is_not_taken_for_what_it_is_named_like() {
+    assert_eq!(plain("RC,Ranks (per node),result\non,8,ran fine today\n"), "passed RC=on Ranks (per node)=8");
+}
+
+#[test]
+fn what_may_be_meant_otherwise_is_noted() {
+    let text = "kernel,result\nscan,ok (slow)\nsum,hang\nsort,ok\nTotal,3\n";
+    let notes = read(text, "a.csv", &Hints::default(), false).unwrap().unwrap().notes;
+    assert!(notes[0].starts_with("left out 1 row as a total or a comment, the first on line 3"), "{notes:?}");
+    assert!(notes[1].starts_with("took \"ok (slow)\" (line 2) for a pass"), "{notes:?}");
+}
+
+#[test]
+fn a_time_with_an_offset_is_moved_to_utc() {
+    let text =
+        "date,result\n2026-03-14T09:30:00.5+02:00,ok\n2026-03-14 21:30 -0500,ok\n2026-03-14T09:30:00Z,ok\n";
+    assert_eq!(plain(text), "2026-03-14T07:30 passed; 2026-03-15T02:30 passed; 2026-03-14T09:30 passed");
+}
+
+#[test]
 fn lists_versions_and_gaps_are_left_as_they_are() {
     let text = "CUDA_VISIBLE_DEVICES;ucx;FI_X;status\n0,1;1.10;;ok\n1,0;1.9;1;ok\n";
     assert_eq!(
@@ -65,12 +94,14 @@ fn lists_versions_and_gaps_are_left_as_they_are() {
 
 #[test]
 fn what_cannot_be_known_is_named() {
-    for word in ["yes", "timeout", "ok but then hung", "ran out of time", "hang?"] {
+    let undone = ["ran 10 min", "failed to reproduce", "hang fixed", "finished with NaN", "ok, cancelled"];
+    for word in ["yes", "timeout", "ok but then hung", "ran out of time", "hang?"].into_iter().chain(undone) {
         assert!(
             plain(&format!("a,result\n1,ok\n2,{word}\n")).contains(&format!("{word:?} (line 3)")),
             "{word}"
         );
     }
+    assert!(plain("a,Hung?\n1,no\n2,yes\n3,no idea\n").contains("\"no idea\" (line 4)"));
     let hints = Hints { statuses: vec![("Yes".into(), Outcome::Passed)], ..Hints::default() };
     assert_eq!(summary("a,result\n1,yes\n", &hints), "passed a=1");
     assert!(plain("date,status\n01/02/2026,ok\n").contains("can be read two ways"));

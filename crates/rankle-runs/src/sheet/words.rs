@@ -34,6 +34,16 @@ const OUTCOMES: [(&str, &str); 10] = [
 
 const ANSWERS: [(bool, &str); 2] = [(true, "yes,y,true,1,1.0,x,✓,✔,✅"), (false, "no,n,false,0,0.0,✗,✘,❌")];
 
+/// What stands between the words of a cell.
+const APART: [char; 6] = [' ', ',', ';', ':', '(', ')'];
+/// Outcomes by themselves, which also open sentences such as `no idea`, and the words that bear them out.
+const OPENERS: &str = "ran,no,n";
+const WELL: &str = "well,successfully,problem,problems,issues";
+/// Words that may undo any outcome, a pass, and the word right before them.
+const TURNS: &str = "out,until,but,then,reproduce,reproduced";
+const FLAWS: &str = "wrong,incorrect,nan,nans,diverged,garbage,timeout,not,only,except,once,sometimes";
+const DENIALS: &str = "not,free,fixed,gone,resolved";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     Status,
@@ -96,7 +106,10 @@ pub fn role(heading: &str) -> Role {
     match heading {
         "#" => Role::Name,
         _ if heading.trim_end_matches(':').contains(':') && !heading.contains('(') => Role::Factor,
-        _ => cells::headed(heading, &ROLES).unwrap_or(Role::Factor),
+        _ => match cells::headed(heading, &ROLES) {
+            Some(Role::Nodes | Role::Ranks) if heading.to_lowercase().contains("per ") => Role::Factor,
+            role => role.unwrap_or(Role::Factor),
+        },
     }
 }
 
@@ -127,17 +140,28 @@ pub fn outcome(role: Role, cell: &str) -> Option<(Outcome, bool)> {
     if let Some(outcome) = whole(cell) {
         return Some((outcome, false));
     }
-    // `froze at step 300` and `ok (slow)`, but not `ok, then hung` or `ran out of time`.
-    let words = Vec::from_iter(cell.split([' ', ',', ';', ':', '(', ')']).filter(|word| !word.is_empty()));
+    let words = Vec::from_iter(cell.split(APART).filter(|word| !word.is_empty()));
     let (length, outcome) =
         (1..words.len().min(4)).rev().find_map(|n| Some((n, whole(&words[..n].join(" "))?)))?;
-    let is_doubt = |word: &&str| {
-        let contradicts =
-            named(word).is_some_and(|other| other.signature().is_some() != outcome.signature().is_some());
-        contradicts || word.contains('?') || ["out", "until", "but", "then"].contains(&&*word.to_lowercase())
-    };
     let is_sure = role != Role::ExitCode && !words[0].starts_with(|c: char| c.is_ascii_digit());
-    (is_sure && !words[length..].iter().any(is_doubt)).then_some((outcome, true))
+    (is_sure && !is_taken_back(&outcome, cell, &words[length..])).then_some((outcome, true))
+}
+
+/// Whether the `rest` of a cell may undo the outcome that it starts with. It does not in `froze at step 300`
+/// and `ok (slow)`, and does in `ok, then hung`, `ran 10 min` and `failed to reproduce`.
+fn is_taken_back(outcome: &Outcome, cell: &str, rest: &[&str]) -> bool {
+    let is = |word: &str, words: &str| cells::listed(word, &[((), words)]).is_some();
+    let (first, after) = cell.split_once(' ').unwrap_or_default();
+    let is_next = after.starts_with(rest[0]) && rest[0] != "-";
+    let only_opens = is(first, OPENERS) && is_next && !is(rest[0], WELL);
+    let doubts = |word: &&str| {
+        let contradicts = named(word).is_some_and(|other| match outcome {
+            Outcome::Passed => !matches!(other, Outcome::Passed | Outcome::Unfinished),
+            _ => other.signature().is_some() != outcome.signature().is_some() && other != Outcome::Unfinished,
+        });
+        contradicts || word.contains('?') || is(word, TURNS) || *outcome == Outcome::Passed && is(word, FLAWS)
+    };
+    only_opens || is(rest[0], DENIALS) || rest.iter().any(doubts)
 }
 
 /// `0`, or `0:0` with a signal after the colon, as `sacct` has it.
