@@ -1,11 +1,11 @@
-//! Rows from logs and sheets: which of them are one run, and which facts their columns stand for.
+//! Rows from logs and sheets: which records they belong to, and which facts their columns stand for.
 
-use crate::{Facts, Outcome, Pool, Row, Source};
+use crate::{Facts, Pool, Row, Source};
 use rankle_model::Seconds;
 use rankle_model::fingerprint::{Key, Section};
 use rankle_sheet::cells;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 /// What a heading may start with, before a colon.
 const SECTIONS: [Section; 10] = [
@@ -63,46 +63,6 @@ pub fn label(key: &Key) -> String {
         true => key.name.clone(),
         false => format!("{}:{}", key.section.name(), key.name),
     }
-}
-
-/// Without the rows that a copy of a file, or a later version under another name, has again.
-pub fn distinct(mut files: Vec<Vec<Imported>>) -> Vec<Imported> {
-    let likeness = |Imported { row, factors }: &Imported| match row.source {
-        Source::Log => format!("{:?}", (row.job.as_ref().unwrap_or(&row.name), &row.outcome)),
-        _ => format!("{:?}", (row.at, &row.job, &row.outcome, row.seconds, factors)).to_lowercase(),
-    };
-    files.sort_by_key(Vec::len);
-    let (mut kept, mut seen) = (Vec::new(), HashMap::<String, usize>::new());
-    let mut earlier: Vec<HashMap<String, usize>> = Vec::new();
-    for file in files {
-        let mut counts: HashMap<String, usize> = HashMap::new();
-        file.iter().for_each(|run| *counts.entry(likeness(run)).or_default() += 1);
-        // Two experiments without a date or job may well be alike, unless a whole sheet is.
-        let is_within =
-            |sheet: &&HashMap<_, _>| sheet.iter().all(|(run, count)| counts.get(run) >= Some(count));
-        let copied = earlier.iter().rfind(is_within).cloned().unwrap_or_default();
-        let is_sheet = file.iter().any(|run| run.row.source != Source::Log);
-        let mut met: HashMap<String, usize> = HashMap::new();
-        for run in file {
-            let (like, is_told) = (likeness(&run), run.row.at.is_some() || run.row.job.is_some());
-            let before = if is_told { &seen } else { &copied }.get(&like).copied().unwrap_or(0);
-            let count = met.entry(like).or_default();
-            *count += 1;
-            kept.extend((*count > before).then_some(run));
-        }
-        for (like, count) in met {
-            seen.entry(like).and_modify(|most| *most = count.max(*most)).or_insert(count);
-        }
-        earlier.extend(is_sheet.then_some(counts));
-    }
-    // A job's stdout may have been imported apart from its stderr.
-    let job = |run: &Imported, is_open: bool| {
-        let Row { source, outcome, job, .. } = &run.row;
-        job.clone().filter(|_| *source == Source::Log && (*outcome == Outcome::Unfinished) == is_open)
-    };
-    let told = HashSet::<String>::from_iter(kept.iter().filter_map(|run| job(run, false)));
-    kept.retain(|run| job(run, true).is_none_or(|job| !told.contains(&job)));
-    kept
 }
 
 /// Gives each heading and value the spelling that the records, or earlier rows, have for it.
@@ -188,7 +148,7 @@ pub(crate) fn merge(
         let same = of_job.or(by_name.get(&identity(&row)).copied().filter(|_| row.source == Source::Export));
         let at = same.unwrap_or(runs.len());
         match runs.get_mut(at) {
-            Some((known, _)) => add(known, row),
+            Some((known, _)) => known.add(row),
             None => runs.push((row, Facts::default())),
         }
         let mut numbers = Vec::from_iter(runs[at].1.iter());
@@ -200,17 +160,5 @@ pub(crate) fn merge(
             }
         }
         runs[at].1 = numbers.into_iter().collect();
-    }
-}
-
-/// Whoever watched a job and cancelled it knows more than its log.
-fn add(known: &mut Row, other: Row) {
-    let is_open = matches!(known.outcome, Outcome::Unfinished | Outcome::Stopped);
-    if is_open && other.outcome != Outcome::Unfinished {
-        known.outcome = other.outcome;
-    }
-    (known.at, known.seconds) = (known.at.or(other.at), known.seconds.or(other.seconds));
-    if known.note.is_empty() {
-        known.note = other.note;
     }
 }

@@ -75,6 +75,18 @@ pub fn short_name(name: &str) -> Option<&str> {
 }
 
 impl Row {
+    /// Takes in another row of the same run. Whoever watched a job and cancelled it knows more than its log.
+    pub(crate) fn add(&mut self, other: Row) {
+        let is_open = matches!(self.outcome, Outcome::Unfinished | Outcome::Stopped);
+        if is_open && other.outcome != Outcome::Unfinished {
+            self.outcome = other.outcome;
+        }
+        (self.at, self.seconds) = (self.at.or(other.at), self.seconds.or(other.seconds));
+        if self.note.is_empty() {
+            self.note = other.note;
+        }
+    }
+
     /// It has no name yet.
     pub fn of_run(run: &Run, report: &Report) -> Row {
         let outcome = located(outcome(run, report), report);
