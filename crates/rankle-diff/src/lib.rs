@@ -20,7 +20,7 @@ pub use facts::{Change, changes};
 pub use lines::{Digest, Parting, Sight};
 pub use noise::Noise;
 pub use stacks::{Crowd, Motion, Stacks};
-pub use suspicion::{Suspicion, suspicion};
+pub use suspicion::{Suspicion, is_software, suspicion};
 
 use facts::{Facts, Origin};
 use rankle_diagnose::positions::Position;

@@ -81,6 +81,11 @@ fn topic(key: &Key) -> Option<Topic> {
     }
 }
 
+/// Whether it is the name of a library or a driver that rankle knows.
+pub fn is_software(name: &str) -> bool {
+    topic(&Key::new(Section::System, name)).is_some()
+}
+
 /// How suspicious it is that this differs, whatever the failure.
 pub fn suspicion(key: &Key) -> Suspicion {
     let (name, topic) = (key.name.as_str(), topic(key));

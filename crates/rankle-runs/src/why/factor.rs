@@ -1,6 +1,7 @@
 //! A column, or time, as something to test: the ways in which its values split the runs in two.
 
 use super::odds::Counts;
+use super::order;
 use crate::{Column, Table};
 use rankle_model::Seconds;
 use rankle_model::fingerprint::{Section, UNSET};
@@ -45,29 +46,11 @@ pub struct Level<'a> {
     pub failed: usize,
 }
 
-/// A whole number, a fraction, or a size such as `64M`. A version such as `1.10` is none.
-fn number(text: &str) -> Option<f64> {
-    let size = text.trim_end_matches(['B', 'b']).trim_end_matches('i');
-    let power = "KMGT".find(|unit: char| size.to_ascii_uppercase().ends_with(unit));
-    let (digits, scale) =
-        power.map_or((text, 1.0), |power| (&size[..size.len() - 1], 1024_f64.powi(power as i32 + 1)));
-    Some(digits.trim().parse::<f64>().ok()? * scale).filter(|number| number.is_finite())
-}
-
 impl<'a> Factor<'a> {
     /// `runs` are rows of the table, each with whether it failed.
     pub fn of_column(column: &'a Column, runs: &[(usize, bool)]) -> Factor<'a> {
-        // `1.9` comes before `1.10` among versions, and after it among numbers.
-        let may_be_version =
-            |text: &String| text.contains('.') && text.ends_with('0') && !text.ends_with(".0");
-        let is_ordered = !column.values.iter().any(may_be_version)
-            || column.values.iter().any(|text| text.starts_with("0."));
-        let level = |text: &'a String| Level {
-            text,
-            number: number(text).filter(|_| is_ordered),
-            runs: 0,
-            failed: 0,
-        };
+        let number = order::of(column);
+        let level = |text: &'a String| Level { text, number: number(text), runs: 0, failed: 0 };
         // Which libraries a rank comes to load, and what they set, depends on how far it gets.
         let is_effect = |place: &usize| {
             matches!(column.key.section, Section::Binary | Section::Changed) && column.values[*place] == UNSET

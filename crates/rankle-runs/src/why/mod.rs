@@ -7,6 +7,7 @@
 mod factor;
 mod next;
 mod odds;
+mod order;
 #[cfg(test)]
 mod tests;
 

@@ -94,6 +94,19 @@ fn a_threshold_is_found_and_explains_what_only_follows_it() {
 }
 
 #[test]
+fn versions_are_in_the_order_of_their_releases() {
+    let condition = |name: &str, values: [&str; 4]| {
+        let table = table((0..32).map(|day| (factors(&[(name, &values[day % 4])]), day % 4 >= 2)));
+        why(&table, &|_| true).leads.remove(0).condition
+    };
+    let from = |value: &str| Condition::AtLeast(value.into());
+    assert_eq!(condition("UCX", ["1.8", "1.9", "1.11", "1.12"]), from("1.11"));
+    assert_eq!(condition("solver", ["1.8.1", "1.9", "1.10.0", "v2.0.1"]), from("1.10.0"));
+    assert_eq!(condition("cfl", ["0.25", "0.5", "1.25", "1.5"]), from("1.25"));
+    assert!(matches!(condition("x", ["1.8", "1.9", "1.11", "1.12"]), Condition::Is(_) | Condition::IsNot(_)));
+}
+
+#[test]
 fn two_causes_are_both_named() {
     let run = |day: usize| (factors(&[("A_X", &(day % 2)), ("B_X", &(day / 2 % 2))]), day % 4 == 3);
     let table = table((0..48).map(run));
