@@ -5,7 +5,7 @@ use rankle_model::{Finding, Kind};
 
 /// What a fact is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Topic {
+pub(crate) enum Topic {
     Communication,
     Gpu,
     Threads,
@@ -69,7 +69,7 @@ fn starts(name: &str, prefixes: &str) -> bool {
     prefixes.split(' ').any(|prefix| name.starts_with(prefix))
 }
 
-fn topic(key: &Key) -> Option<Topic> {
+pub(crate) fn topic(key: &Key) -> Option<Topic> {
     let find =
         |table: &[(Topic, &str)], name: &str| table.iter().find(|row| starts(name, row.1)).map(|row| row.0);
     match key.section {

@@ -32,6 +32,9 @@ pub struct Imported {
     /// By heading. What a heading means depends on the records, of which more may come.
     #[serde(default)]
     pub factors: BTreeMap<String, String>,
+    /// They have all of its variables, so one that they lack was not set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_environment: bool,
 }
 
 /// Whether it is spelled as environment variables are: `FI_CXI_RX_MATCH_MODE`, `OMPI_MCA_pml`.
@@ -112,14 +115,16 @@ impl Spelling {
 }
 
 /// Adds the imported rows to the recorded ones. A row of a run that is there already only adds to that.
+/// Returns the places of the new runs that have a whole environment.
 pub(crate) fn merge(
     pool: &mut Pool,
     uses: &[usize],
     runs: &mut Vec<(Row, Facts)>,
     mut imported: Vec<Imported>,
-) {
+) -> Vec<usize> {
+    let mut environments = Vec::new();
     if imported.is_empty() {
-        return;
+        return environments;
     }
     imported.sort_by_key(|run| run.row.source);
     let mut spelling = Spelling::new(pool, uses);
@@ -130,7 +135,7 @@ pub(crate) fn merge(
     }
     let count = |source: Source, job: &String| in_job.get(&(source, job.clone())).copied().unwrap_or(0);
     let (mut by_job, mut by_name, mut indexed) = (HashMap::new(), HashMap::new(), 0);
-    for Imported { row, factors } in imported {
+    for Imported { row, mut factors, has_environment } in imported {
         let identity = |row: &Row| (row.name.clone(), row.at.map(|at| at as i64));
         for (at, (row, _)) in runs.iter().enumerate().skip(indexed) {
             by_job.extend(row.job.clone().map(|job| (job, at)));
@@ -147,6 +152,11 @@ pub(crate) fn merge(
         });
         let same = of_job.or(by_name.get(&identity(&row)).copied().filter(|_| row.source == Source::Export));
         let at = same.unwrap_or(runs.len());
+        environments.extend((has_environment && same.is_none()).then_some(at));
+        if row.source == Source::Log && same.is_some() {
+            // The script's settings need not have been those of its ranks.
+            factors.clear();
+        }
         match runs.get_mut(at) {
             Some((known, _)) => known.add(row),
             None => runs.push((row, Facts::default())),
@@ -161,4 +171,5 @@ pub(crate) fn merge(
         }
         runs[at].1 = numbers.into_iter().collect();
     }
+    environments
 }

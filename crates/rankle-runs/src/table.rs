@@ -66,9 +66,9 @@ pub struct Table {
 /// by which to tell that it has the list.
 fn witness(section: Section) -> Option<Section> {
     match section {
-        Section::Variable | Section::Changed | Section::Module => Some(Section::Variable),
+        Section::Variable | Section::Module => Some(Section::Variable),
         Section::Tag => Some(Section::Launch),
-        Section::Binary => Some(section),
+        Section::Binary | Section::Changed => Some(section),
         _ => None,
     }
 }
@@ -83,13 +83,16 @@ fn uses<'a>(pool: &Pool, runs: impl Iterator<Item = &'a Facts>) -> Vec<usize> {
 impl Table {
     pub fn new(mut pool: Pool, mut runs: Vec<(Row, Facts)>, imported: Vec<Imported>) -> Table {
         // What an import adds to a record does not make that record's list whole.
+        let bit = |section: Section| 1_u32 << section as u32;
         let sections = |facts: &Facts| {
-            facts.iter().fold(0, |all, at| all | 1 << pool.facts[at as usize].0.section as u32)
+            let all = facts.iter().fold(0, |all, at| all | bit(pool.facts[at as usize].0.section));
+            if all & bit(Section::Variable) == 0 { all } else { all | bit(Section::Changed) }
         };
         let mut listed: Vec<u32> = runs.iter().map(|(_, facts)| sections(facts)).collect();
         let recorded = uses(&pool, runs.iter().map(|run| &run.1));
-        imported::merge(&mut pool, &recorded, &mut runs, imported);
+        let environments = imported::merge(&mut pool, &recorded, &mut runs, imported);
         listed.resize(runs.len(), 0);
+        environments.into_iter().for_each(|at| listed[at] = bit(Section::Variable));
         let mut runs = Vec::from_iter(runs.into_iter().zip(listed));
         let order = |row: &Row| {
             (row.at.map(|at| (at * 1e3) as i64), (row.source == Source::Record).then(|| row.name.clone()))
@@ -130,7 +133,7 @@ impl Table {
             let mut places = FxHashMap::default();
             for (cell, (_, listed)) in column.cells.iter_mut().zip(&runs) {
                 let value = match *cell {
-                    0 if witness.is_some_and(|section| listed >> section as u32 & 1 == 1) => UNSET,
+                    0 if witness.is_some_and(|section| listed & bit(section) != 0) => UNSET,
                     0 => continue,
                     number => &pool.facts[number as usize - 1].1,
                 };

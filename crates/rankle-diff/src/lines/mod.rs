@@ -4,8 +4,9 @@ mod mask;
 mod settings;
 
 use crate::facts::{Facts, Origin};
-use crate::{Comparison, Difference, SIDES};
-use rankle_model::fingerprint::Section;
+use crate::suspicion::topic;
+use crate::{Comparison, Difference, Noise, SIDES};
+use rankle_model::fingerprint::{Key, Section};
 use rankle_model::log::{Log, Place, Role};
 use rankle_model::{Fingerprint, grouped};
 use regex::Regex;
@@ -24,6 +25,8 @@ const QUOTED: usize = 400;
 /// What is this many times as frequent, and at least this many lines more, is far more frequent.
 const FACTOR: f64 = 4.0;
 const MORE: u64 = 10;
+/// The value of a variable that a log prints with several.
+const SEVERAL: &str = "(several)";
 
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let words = "error|fatal|fail|abort|cannot|could not|unable to|exception|traceback|segmentation|killed|denied|\
@@ -167,10 +170,26 @@ impl Digest {
         self.last.1 = hide(None, &self.last.1);
     }
 
+    /// Whether it prints all variables, so that one which it lacks was not set.
+    pub fn has_environment(&self) -> bool {
+        ["PATH", "HOME"].iter().all(|name| self.fingerprint.get(Section::Variable, name).is_some())
+    }
+
     pub(crate) fn facts(&self) -> Facts<'_> {
-        let is_whole =
-            ["PATH", "HOME"].iter().all(|name| self.fingerprint.get(Section::Variable, name).is_some());
-        Facts::new(&self.fingerprint, if is_whole { Origin::Environment } else { Origin::Log })
+        Facts::new(&self.fingerprint, if self.has_environment() { Origin::Environment } else { Origin::Log })
+    }
+
+    /// What may be compared among many runs, without its noise. Outside an environment, a `NAME=VALUE` that
+    /// rankle does not know is as likely a result as a setting.
+    pub fn factors(&self, job: Option<&str>) -> Vec<(Key, String)> {
+        let (mut noise, is_whole) = (Noise::of(&self.fingerprint), self.has_environment());
+        job.iter().for_each(|job| noise.add_job(job));
+        let steady =
+            self.fingerprint.facts.iter().map(|(key, value)| (key.clone(), noise.steady(key, value)));
+        let several = self.settings.changed_variables().filter(|_| is_whole);
+        let several = several.map(|name| (Key::new(Section::Variable, name), SEVERAL.to_owned()));
+        let is_setting = |key: &Key| is_whole || key.section != Section::Variable || topic(key).is_some();
+        steady.chain(several).filter(|(key, _)| !key.is_noise() && is_setting(key)).collect()
     }
 
     /// `None` if that is unknown.

@@ -106,6 +106,11 @@ impl Settings {
         self.values.keys().filter(|name| !self.is_setting(name)).map(|name| &name.1)
     }
 
+    pub fn changed_variables(&self) -> impl Iterator<Item = &String> {
+        let is_changed = |name: &&Name| name.0 == Some(Section::Variable) && !self.is_setting(name);
+        self.values.keys().filter(is_changed).map(|name| &name.1)
+    }
+
     /// What belongs in a fingerprint, and the program's own parameters.
     pub fn settle(&self) -> (Fingerprint, BTreeMap<String, String>) {
         let (mut fingerprint, mut parameters) = (Fingerprint::default(), BTreeMap::new());

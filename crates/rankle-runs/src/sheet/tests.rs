@@ -4,7 +4,7 @@ use super::*;
 use crate::Pool;
 
 fn summary(text: &str, hints: &Hints) -> String {
-    let run = |Imported { row, factors }: &Imported| {
+    let run = |Imported { row, factors, .. }: &Imported| {
         let outcome = row.outcome.signature().map_or(row.outcome.word(), |signature| &signature.text);
         let at = row.at.map(|at| dates::date(at)[..16].replace("T00:00", ""));
         let own =

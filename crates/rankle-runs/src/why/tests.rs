@@ -10,7 +10,7 @@ fn table(runs: impl Iterator<Item = (Factors, bool)>) -> Table {
     let run = |(day, (factors, failed)): (usize, (Factors, bool))| {
         let outcome = if failed { Outcome::Failed("hang".to_owned().into()) } else { Outcome::Passed };
         let row = Row { at: Some(day as f64 * 86_400.0), outcome, source: Source::Sheet, ..Row::default() };
-        Imported { row, factors: factors.into_iter().collect() }
+        Imported { row, factors: factors.into_iter().collect(), ..Imported::default() }
     };
     Table::new(Pool::default(), Vec::new(), runs.enumerate().map(run).collect())
 }

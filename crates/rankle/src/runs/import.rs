@@ -42,7 +42,7 @@ struct Importer {
 impl Importer {
     /// What comes through a pipe has no name by which to know it again.
     fn add(&mut self, source: &Path, mut runs: Vec<Imported>) -> Result<()> {
-        for Imported { row, factors } in &mut runs {
+        for Imported { row, factors, .. } in &mut runs {
             let secrets = self.secrets.clone().with_those_of(factors.clone().into_iter());
             row.name =
                 if row.source == Source::Log { secrets.path(&row.name) } else { secrets.text(&row.name) };

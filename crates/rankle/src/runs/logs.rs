@@ -5,7 +5,8 @@ use anyhow::{Result, bail};
 use rankle_diagnose::Detail;
 use rankle_diff::Digest;
 use rankle_logs::line::Line;
-use rankle_logs::{Catalogue, job_in_name, naming};
+use rankle_logs::{job_in_name, naming};
+use rankle_model::fingerprint::Key;
 use rankle_model::log::Log;
 use rankle_model::{Finding, Kind, Report};
 use rankle_runs::{Imported, Outcome, Row};
@@ -68,16 +69,6 @@ pub fn with_printed(secrets: Secrets, digest: &Digest) -> Secrets {
     secrets.with_those_of(digest.variables().map(|(name, value)| (name.into(), value.into())))
 }
 
-/// It takes a slower reading than the diagnosis does.
-fn digest(catalogue: &Catalogue, files: &[PathBuf], log: &Log) -> Digest {
-    let mut digest = Digest::default();
-    rankle_logs::read_aloud(catalogue, files, &mut |line: &Line| {
-        digest.add(line.place, line.whole, line.body, None)
-    });
-    digest.finish(log);
-    digest
-}
-
 /// As a record hides them, so that the signatures of the two agree.
 pub fn hide(finding: &mut Finding, secrets: &Secrets) {
     finding.evidence.iter_mut().for_each(|evidence| evidence.text = secrets.hide(&evidence.text, LINE));
@@ -93,20 +84,20 @@ pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<V
     let named = BTreeSet::from_iter(named.iter().flat_map(std::path::absolute));
     let (catalogue, mut rows) = (catalogue(), Vec::new());
     for ((place, job), files) in runs(files) {
-        let mut reading = rankle_logs::read(&catalogue, &files);
+        let mut digest = Digest::default();
+        let mut listener = |line: &Line| digest.add(line.place, line.whole, line.body, None);
+        let mut reading = rankle_logs::read_aloud(&catalogue, &files, &mut listener);
         if let Some((file, why)) = reading.unreadable.first() {
             bail!("cannot import {}: {why}", file.display());
         } else if let Some(file) = reading.binary.iter().find(|file| named.contains(*file)) {
             bail!("cannot import {}: it is not text; name a log, or a table saved as CSV", file.display());
         }
         let Some(mut log) = reading.logs.pop() else { continue };
+        digest.finish(&log);
         resolve(&mut log, &[], &[])?;
         let mut report = explain(&mut log);
         let telling = report.findings.first().and_then(|finding| finding.evidence.first());
         let telling = files.iter().find(|file| telling.is_some_and(|line| file.ends_with(&line.source)));
-        let has_words =
-            Row::of_log(&log, &report).outcome.signature().is_some_and(|it| it.text.contains(": "));
-        let digest = if has_words { digest(&catalogue, &files, &log) } else { Digest::default() };
         let secrets = with_printed(secrets.clone(), &digest);
         report.findings.iter_mut().for_each(|finding| hide(finding, &secrets));
         let row = Row::of_log(&log, &report);
@@ -120,8 +111,13 @@ pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<V
         let written =
             written.and_then(|at| Some(at.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs() as f64));
         let row = Row { name: path.clone(), path: Some(path), at: row.at.or(written), job, ..row };
-        let factors = log.size.map(|ranks| ("ranks".to_owned(), ranks.to_string())).into_iter().collect();
-        rows.push((if is_folder { place } else { files[0].clone() }, Imported { row, factors }));
+        let hidden = |(key, value): (Key, String)| {
+            (format!("{}:{}", key.section.name(), key.name), secrets.variable(&key.name, &value))
+        };
+        let ranks = log.size.map(|ranks| ("ranks".to_owned(), ranks.to_string()));
+        let factors = digest.factors(row.job.as_deref()).into_iter().map(hidden).chain(ranks).collect();
+        let run = Imported { row, factors, has_environment: digest.has_environment() };
+        rows.push((if is_folder { place } else { files[0].clone() }, run));
     }
     Ok(rows)
 }

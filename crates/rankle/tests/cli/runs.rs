@@ -270,3 +270,22 @@ fn a_secret_that_a_log_or_a_row_names_is_hidden_where_it_recurs() {
     lab.run("rankle diff --json slurm-1.out slurm-2.out >rankle-runs/diff.json").expect_code(0);
     lab.run("grep -r swordfish rankle-runs").expect_code(1);
 }
+
+#[test]
+fn the_settings_that_logs_print_are_their_factors() {
+    let lab = Lab::idle();
+    for job in 4100..4116 {
+        let (setting, end) = match job % 2 {
+            0 => ("", "STEPS=9\n"),
+            _ => ("UCX_TLS=dc\n", "srun: error: n1: task 0: Segmentation fault\n"),
+        };
+        let environment =
+            format!("HOME=/h\nPATH=/bin\nSLURM_JOB_ID={job}\nOUT=/o/{job}\nAPI_TOKEN=hunter{job}\n");
+        let text = if job < 4114 { environment + setting } else { format!("+ export UCX_TLS=dc\n{end}") };
+        write(&lab, &format!("logs/slurm-{job}.out"), &(text + if job % 2 == 1 { end } else { "" }));
+    }
+    printed(&lab, "import logs --assume-passed");
+    assert_eq!(each(&parsed(&lab, "")["columns"], "/name"), json!(["UCX_TLS"]));
+    assert_mentions(&printed(&lab, "why"), &["UCX_TLS=dc: 8 of 9 failed, against 0 of 7 others"]);
+    lab.run("grep -r hunter4 rankle-runs").expect_code(1);
+}
