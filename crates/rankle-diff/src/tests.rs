@@ -177,6 +177,22 @@ fn logs_give_their_settings_and_not_their_results() {
 }
 
 #[test]
+fn a_size_that_a_log_says_in_words_is_a_setting() {
+    let log = |ranks: u32, job: u32| {
+        let text = format!(
+            "Job ID: {job}\nRunning on {ranks} MPI ranks (4 threads)\nGrid size : {ranks}0\nsweeps: {job}\nsweeps: 1\n\
+             took: {job} ms"
+        );
+        digest(text.lines())
+    };
+    let comparison = of_logs([&log(64, 41), &log(128, 42)]);
+    assert_eq!(names(&comparison), ["MPI ranks", "Grid size"]);
+    assert_eq!(comparison.differences[0].values, ["64", "128"].map(|value| Some(value.to_owned())));
+    let alike = of_logs([&log(64, 41), &log(64, 42)]);
+    assert!(alike.differences.is_empty() && alike.notes[0].contains("only in their numbers"), "{alike:?}");
+}
+
+#[test]
 fn logs_part_after_the_longest_stretch_that_they_share() {
     let log = |user: &str, retries: usize, end: &str| {
         let steps = (0..100).map(|step| format!("step {step}"));

@@ -1,5 +1,6 @@
 //! The kinds of line that only one of two logs has, or has far more often.
 
+mod counts;
 mod mask;
 mod settings;
 
@@ -279,6 +280,13 @@ pub fn compare(logs: [&Digest; 2], comparison: &mut Comparison) {
         })
     });
     comparison.differences.extend(printed);
+    // A line that comes again and again is the job's progress.
+    let pairs =
+        logs[0].beside(logs[1]).into_iter().filter_map(|(name, a)| Some([a, logs[1].kinds.get(name)?]));
+    let unlike = Vec::from_iter(pairs.filter(|[a, b]| a.first.1 != b.first.1));
+    for pair in unlike.iter().filter(|pair| pair.iter().all(|kind| kind.count == 1)) {
+        comparison.differences.extend(counts::differences(pair.map(|kind| &*kind.first.1)));
+    }
     // What takes several values in one log is not missing from it.
     let varying = BTreeSet::from_iter(logs.iter().flat_map(|log| log.settings.varying()));
     comparison.differences.retain(|known| !known.values.contains(&None) || !varying.contains(&known.name));
@@ -290,6 +298,11 @@ pub fn compare(logs: [&Digest; 2], comparison: &mut Comparison) {
         && logs.iter().all(|log| log.lines > 0)
     {
         comparison.parting = Some(parting);
+    }
+    if comparison.differences.is_empty() && (!unlike.is_empty() || logs[0].last.1 != logs[1].last.1) {
+        comparison
+            .notes
+            .push("lines that differ only in their numbers, such as results, count as alike".to_owned());
     }
     let empty = logs.iter().zip(SIDES).filter(|(log, _)| log.lines == 0);
     comparison.notes.extend(empty.map(|(_, side)| format!("{side} is empty")));
