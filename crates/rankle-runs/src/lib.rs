@@ -21,6 +21,6 @@ pub use copies::distinct;
 pub use facts::{Facts, Pool};
 pub use imported::{Imported, label};
 pub use outcome::{Outcome, failure, log_outcome, outcome, time_to_failure};
-pub use row::{Row, Source, short_name};
+pub use row::{Row, Source, located, short_name};
 pub use signature::Signature;
 pub use table::{Column, Recurrence, Table};

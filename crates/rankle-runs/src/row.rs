@@ -56,7 +56,7 @@ fn job(batch: &Batch) -> String {
 }
 
 /// Nothing but their offsets tells two functions of a stripped binary apart.
-fn located(mut outcome: Outcome, report: &Report) -> Outcome {
+pub fn located(mut outcome: Outcome, report: &Report) -> Outcome {
     if let (Outcome::Failed(signature), Some(offset)) =
         (&mut outcome, failure(report).and_then(Signature::offset))
     {

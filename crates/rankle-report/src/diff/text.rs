@@ -18,6 +18,9 @@ fn verdict(subjects: &[Subject; 2], comparison: &Comparison) -> String {
     let failed = outcomes.map(|outcome| matches!(outcome, Some(Outcome::Failed(_))));
     let at = usize::from(failed[1]);
     let ending = match is_same_failure(subjects) {
+        Some(true) if subjects.iter().all(|subject| subject.finding.is_none()) => {
+            "both fail with the same exit code; ".to_owned()
+        }
         Some(true) => "both show the same failure; ".to_owned(),
         Some(false) => "they fail in different ways; ".to_owned(),
         None if failed[at] && outcomes[1 - at] == Some(&Outcome::Passed) => {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rankle_diagnose::positions::{self, Position};
 use rankle_diff::{Digest, Side};
 use rankle_logs::line::Line;
+use rankle_model::fingerprint::{Section, builds};
 use rankle_model::log::Log;
 use rankle_model::{Report, Run};
 use rankle_record::Opened;
@@ -111,6 +112,13 @@ impl Input {
         self.record.as_ref().map(|record| &record.run).or(self.cores.as_ref())
     }
 
+    /// The build id of the binary in which it has failed.
+    fn blamed_build(&self) -> Option<&str> {
+        let module = &rankle_runs::failure(&self.report)?.frame.as_ref()?.module;
+        let binaries = self.run()?.fingerprint.section(Section::Binary);
+        binaries.flat_map(|(_, value)| builds(value)).find(|(path, _)| path == module)?.1
+    }
+
     fn side(&self) -> Side<'_> {
         Side {
             report: &self.report,
@@ -144,7 +152,12 @@ pub fn diff(Diff { a, b, json, verbose }: Diff) -> Result<()> {
         a != Path::new("-") || b != a,
         "standard input can be only one of the two; put the other in a file"
     );
-    let inputs = [Input::read(&locate(&a))?, Input::read(&locate(&b))?];
+    let mut inputs = [Input::read(&locate(&a))?, Input::read(&locate(&b))?];
+    if inputs[0].blamed_build().is_some_and(|build| Some(build) == inputs[1].blamed_build()) {
+        for Input { outcome, report, .. } in &mut inputs {
+            *outcome = rankle_runs::located(std::mem::take(outcome), report);
+        }
+    }
     let mut comparison = rankle_diff::compare(inputs.each_ref().map(Input::side));
     let file = |input: &Input| input.record.as_ref()?.file.canonicalize().ok();
     if file(&inputs[0]).is_some_and(|one| Some(one) == file(&inputs[1])) {

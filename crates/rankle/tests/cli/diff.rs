@@ -206,3 +206,16 @@ fn what_cannot_be_read_is_an_error() {
         assert_mentions(&lab.run(&format!("rankle diff {arguments}")).expect_code(2).stderr, &[words]);
     }
 }
+
+#[test]
+fn two_places_in_one_stripped_build_are_two_failures() {
+    let lab = Lab::idle();
+    let source = "void one(void) { *(volatile int *)8 = 1; }\nvoid two(void) { *(volatile int *)16 = 2; }\n\
+                  int main(int count, char **words) { if (count > 1) two(); else one(); }\n";
+    fs::write(lab.path("a.c"), source).unwrap();
+    lab.run("cc -s -Wl,--build-id -o app a.c").expect_code(0);
+    for (record, argument) in [("a", ""), ("again", ""), ("b", "two")] {
+        lab.run(&format!("rankle run --out {record} -- ./app {argument}")).expect_code(139);
+    }
+    assert_eq!(["a again", "a b"].map(|pair| diff(&lab, pair)["same_failure"].take()), [true, false]);
+}
