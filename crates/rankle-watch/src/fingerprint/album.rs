@@ -43,25 +43,32 @@ impl Reader {
 
     /// For a run in which no rank could be read.
     pub fn shell(&mut self, shell: &Shell) -> Portrait {
-        let (facts, first) = self.facts(&shell.environment, None, &shell.limits);
+        let (facts, first) = self.facts(&shell.environment, None, &shell.arguments, &shell.limits);
         let hosts = vec![(session::host(), 0.into())];
         Portrait { step: ALONE, hosts, common: bundled(facts), first, ..Portrait::default() }
     }
 
     /// All but the binaries, and apart from them the variables that only name the process.
-    fn facts(&mut self, start: &[u8], now: Option<&[u8]>, text: &str) -> (BTreeMap<Key, String>, Vec<Fact>) {
+    fn facts(
+        &mut self,
+        start: &[u8],
+        now: Option<&[u8]>,
+        arguments: &[String],
+        text: &str,
+    ) -> (BTreeMap<Key, String>, Vec<Fact>) {
         while let Ok(versions) = self.pending.recv_timeout(self.patience) {
             let fact = |(name, version)| (Key::new(Section::System, name), version);
             self.system.extend(versions.into_iter().map(fact));
         }
         self.patience = Duration::ZERO;
         let (names, settings): (Vec<Fact>, Vec<Fact>) =
-            self.hider.facts(start, now).into_iter().partition(|fact| fact.0.is_noise());
+            self.hider.facts(start, now, arguments).into_iter().partition(|fact| fact.0.is_noise());
         (settings.into_iter().chain(limits(text)).chain(self.system.clone()).collect(), names)
     }
 
     fn portrait(&mut self, rank: Rank, reading: &Reading) -> Portrait {
-        let (mut facts, mut first) = self.facts(&reading.start, reading.now.as_deref(), &reading.limits);
+        let (mut facts, mut first) =
+            self.facts(&reading.start, reading.now.as_deref(), &reading.arguments, &reading.limits);
         let secrets = Secrets::new(variables::pairs(&reading.start).into_iter());
         facts.extend(super::binaries::facts(&reading.binaries).map(|(key, path)| (key, secrets.path(&path))));
         // Other ranks are told from the first by their build ids, and thousands of nodes read no file.

@@ -11,13 +11,18 @@ use std::io::{self, BufReader, Seek, Write};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shell {
     pub environment: Vec<u8>,
+    pub arguments: Vec<String>,
     pub limits: String,
 }
 
 impl Shell {
     pub fn of(pid: u32) -> Shell {
         let (environment, limits) = (procfs::read(pid, "environ"), procfs::text(pid, "limits"));
-        Shell { environment: environment.unwrap_or_default(), limits: limits.unwrap_or_default() }
+        Shell {
+            environment: environment.unwrap_or_default(),
+            arguments: procfs::arguments(pid),
+            limits: limits.unwrap_or_default(),
+        }
     }
 
     pub fn own() -> Shell {

@@ -17,6 +17,8 @@ pub struct Reading {
     /// `NAME=VALUE` pairs that each end with a zero byte, as the process started with them and as they are.
     pub start: Vec<u8>,
     pub now: Option<Vec<u8>>,
+    /// Only for the secrets among them, which a variable may have too.
+    pub arguments: Vec<String>,
     pub limits: String,
     /// The executable is the first.
     pub binaries: Vec<Arc<Binary>>,
@@ -30,7 +32,8 @@ impl Reading {
         let (start, limits) = (procfs::read(pid, "environ")?, procfs::text(pid, "limits")?);
         let (binaries, environ) = known.of(pid, &before.to_string_lossy(), for_versions);
         let now = environ.and_then(|address| variables_at(pid, address));
-        (executable()? == before && !binaries.is_empty()).then_some(Reading { start, now, limits, binaries })
+        let reading = Reading { start, now, arguments: procfs::arguments(pid), limits, binaries };
+        (executable()? == before && !reading.binaries.is_empty()).then_some(reading)
     }
 }
 

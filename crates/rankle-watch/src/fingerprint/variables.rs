@@ -45,10 +45,10 @@ pub struct Hider {
 }
 
 impl Hider {
-    pub fn facts(&mut self, start: &[u8], now: Option<&[u8]>) -> Vec<Fact> {
+    pub fn facts(&mut self, start: &[u8], now: Option<&[u8]>, arguments: &[String]) -> Vec<Fact> {
         let (start, now) = (pairs(start), now.map(pairs));
         let now = now.as_ref().unwrap_or(&start);
-        let secrets = Secrets::new(start.clone().into_iter().chain(now.clone()));
+        let secrets = Secrets::new(start.clone().into_iter().chain(now.clone())).with_those_in(arguments);
         if secrets != self.secrets || self.hidden.len() > REMEMBERED {
             *self = Hider { secrets, hidden: HashMap::new() };
         }
@@ -80,7 +80,7 @@ mod tests {
 
     fn facts(start: &str, now: &str) -> Vec<String> {
         let [start, now] = [start, now].map(|text| text.replace(' ', "\0").into_bytes());
-        let facts = Hider::default().facts(&start, Some(&now)).into_iter();
+        let facts = Hider::default().facts(&start, Some(&now), &[]).into_iter();
         facts.map(|(key, value)| format!("{} {}={value}", key.section.name(), key.name)).collect()
     }
 

@@ -9,16 +9,19 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 /// Words that are too rare or too short to hide the rest of a line of output for.
-const MORE_NAMES: &str =
-    r"(?i:sshpass|webhook|precondition_transports|(?:^|[^a-z])(?:jwt|creds|passcode|(?:pat|sig|signature)$))";
+const MORE_NAMES: &str = concat!(
+    r"(?i:(?:admin|db|ftp|mail|pg|proxy|root|smtp|sql|ssh|user)(?:pass|pwd?)|webhook|precondition_transports",
+    r"|(?:^|[^a-z])(?:jwt|creds|passcode|(?:pat|sig|signature)$))",
+);
 
 /// Each has one group, which is a secret by its look or its place.
-const LOOKS: [&str; 10] = [
+const LOOKS: [&str; 11] = [
     r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*)",
     r"(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
     r"\b((?:AKIA|ASIA)[A-Z0-9]{16})\b",
     r"(?:^|[^\w/-])((?:gh[opsur]_|github_pat_|glpat-|hf_|[sr]k_live_|sk-|xox[a-z]-|AIza|pypi-Ag|npm_|nvapi-|dckr_pat_|hvs\.|ya29\.)[\w-]*[A-Za-z0-9]{16}[\w-]*)",
     r"://([^\s/?#]*:\S*|[^\s/?#]+)@",
+    r#"(?:^|[\s='"])([\w.%-]+:[^\s/@]+)@(?:[\w-]+\.[\w-]|[\w-]+:\d+\b|tcp\()"#,
     r"(?:hooks\.slack\.com/services|/api/webhooks|webhook\.office\.com)/(\S+)",
     r#"(?:^|\s)(?:-u|--user)[ =]?['"]?[^\s:]+:([^\s'"]+)"#,
     r#"(?i)(?:bearer|authorization: *(?:basic|token)) +([^\s'"]+)"#,
@@ -193,6 +196,9 @@ mod tests {
             ("X", "again s3cr3t-known"),
             ("X", "https://ann:s3/cr3t@host/x"),
             ("X", "https://s3cr3t@host/x"),
+            ("http_proxy", "ann:s3cr3t@proxy:3128"),
+            ("X", "--db=ann:s3cr3t@db.site.org/runs"),
+            ("DBPASS", "s3cr3t"),
             ("X", "https://host/x?a=1&sig=s3cr3t&b=2"),
             ("X", "https://hooks.slack.com/services/T0/B0/s3cr3t"),
             ("X", "Server=db;Password=é€s3cr3té;"),
@@ -222,6 +228,9 @@ mod tests {
             ("HF_TOKEN_PATH", "/home/ann/.token"),
             ("PAT_RT_PERFCTR", "default_samp"),
             ("PWD", "/home/ann"),
+            ("IMAGE", "solver:1.2@sha256:0df273f1c0ffee"),
+            ("LM_LICENSE_FILE", "27000@a.site.org:27000@b.site.org"),
+            ("CACHE_BYPASS", "reads"),
             ("BUILD", "/work/RelWithDebInfoCuda12Sm80/bin"),
             ("INDEX", "https://host:8080/simple?page=2"),
             ("note", "the token bucket is new; max_tokens=4096"),

@@ -104,7 +104,7 @@ fn the_launch_and_its_surroundings_are_recorded() {
 fn secrets_never_reach_the_disk() {
     let lab = Lab::idle();
     let line = format!(
-        "env API_TOKEN=hunter22-a COPY=is:hunter22-a PROXY=http://ann:hunter22-b@proxy:80 \
+        "env T=hunter22-g API_TOKEN=hunter22-a COPY=is:hunter22-a PROXY=http://ann:hunter22-b@proxy:80 \
          'BASH_FUNC_up%%=() {{ login hunter22-c; }}' rankle run --out record --note 'password: hunter22-d' \
          --tag api_key=hunter22-e -- env DB_PASS=hunter22-f {} --token hunter22-g 'https://h/x?sig=hunter22-h'",
         lab.build("settings.c", &[])
