@@ -23,7 +23,7 @@ const VARIABLES: [(Topic, &str); 5] = [
     ),
     (
         Topic::Gpu,
-        "CUDA_ CUBLAS_ CUDNN_ NVIDIA_ HIP_ HSA_ ROCR_ ROCM_ AMD_ GPU_ ZE_ SYCL_ ONEAPI_DEVICE OCL_ PYOPENCL_ POCL_ \
+        "CUDA_ CUBLAS_ CUDNN_ NVIDIA_ HIP_ HSA_ ROCR_ ROCM_ AMD_ GPU_ ZE_ SYCL_ ONEAPI_DEVICE OCL_ OPENCL_ PYOPENCL_ POCL_ \
          PYTORCH_ TORCH_ XLA_ JAX_ TF_GPU TF_FORCE TF_XLA ACC_ CRAY_ACC LIBOMPTARGET_ KOKKOS_",
     ),
     (
@@ -45,8 +45,8 @@ const SOFTWARE: [(Topic, &str); 4] = [
     ),
     (
         Topic::Gpu,
-        "libcuda libcublas libcudnn libnvidia libamdhip libhsa libroc libze_ libopencl libpocl gpu cuda cudnn \
-         nvidia nvhpc rocm hip amdgpu opencl",
+        "libcuda libcublas libcudnn libnvidia libamdhip libhsa libroc libze_ libopencl libpocl libamdocl \
+         libigdrcl libintelocl libmesaopencl librusticl gpu cuda cudnn nvidia nvhpc rocm hip amdgpu opencl",
     ),
     (Topic::Threads, "libgomp libomp libiomp libtbb libopenblas libmkl"),
     (Topic::Memory, "libjemalloc libtcmalloc libmimalloc libhugetlbfs craype-hugepages"),

@@ -3,7 +3,7 @@
 use super::binaries::Binaries;
 use super::launch::Shell;
 use super::process::{Reading, limits};
-use super::{variables, versions};
+use super::{opencl, variables, versions};
 use crate::agent::member::Member;
 use crate::agent::roster::ALONE;
 use crate::secrets::Secrets;
@@ -35,6 +35,7 @@ impl Reader {
         let ((found, pending), root) = (mpsc::channel(), Path::new("/"));
         let _ = std::thread::Builder::new().name("versions".into()).spawn(move || {
             let _ = found.send(rankle_gauges::versions::system(root));
+            let _ = found.send(opencl::installed(root));
             found.send(rankle_gauges::versions::processors(root))
         });
         let (hider, bundles, versions, system) = Default::default();

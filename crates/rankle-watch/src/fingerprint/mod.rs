@@ -1,12 +1,14 @@
 //! Takes a run's fingerprint: reads ranks from outside, and makes facts of them that hold no secret.
 //!
 //! `process` reads one process, with `binaries` and `versions` for what it has loaded. `album` keeps a
-//! launch's readings and makes a portrait of them, and `launch` has what is known of the run as a whole.
+//! launch's readings and makes a portrait of them, `opencl` adds the node's drivers, and `launch` has
+//! what is known of the run as a whole.
 
 pub mod album;
 mod binaries;
 mod git;
 pub mod launch;
+mod opencl;
 mod process;
 mod variables;
 mod versions;
