@@ -75,7 +75,12 @@ struct Spelling {
 }
 
 fn folded(value: &str) -> String {
-    if value.contains(',') { value.to_owned() } else { cells::label(value) }.to_lowercase()
+    match value.to_lowercase() {
+        short if short == "y" => "yes".to_owned(),
+        short if short == "n" => "no".to_owned(),
+        list if list.contains(',') => list,
+        other => cells::label(&other),
+    }
 }
 
 /// `Fi Cxi Mode` is `FI_CXI_MODE`.

@@ -55,13 +55,18 @@ fn rows(text: &str, separator: u8) -> Vec<Row> {
         .collect()
 }
 
-/// The rows below the header, without its repetitions, comments and sums.
+/// The rows below the header, without its repetitions, rules, comments and sums.
 pub fn body(rows: &[Row], header: usize) -> Vec<&Row> {
     let is_header =
         |row: &Row| row.cells.iter().zip(&rows[header].cells).all(|(a, b)| a.eq_ignore_ascii_case(b));
     let is_remark =
         |row: &Row| row.cells.iter().find(|cell| !cell.is_empty()).is_some_and(|c| cells::is_remark(c));
-    rows[header + 1..].iter().filter(|row| !is_header(row) && !is_remark(row)).collect()
+    let is_rule = |row: &Row| {
+        row.cells
+            .iter()
+            .all(|cell| cell.is_empty() || cell.len() > 2 && cell.trim_matches(['-', ':']).is_empty())
+    };
+    rows[header + 1..].iter().filter(|row| !is_header(row) && !is_remark(row) && !is_rule(row)).collect()
 }
 
 /// Fails if there are any words, which come with their lines. `meaning` is an example of one.

@@ -62,6 +62,12 @@ pub fn roles(header: &Row, body: &[&Row], is_export: bool) -> Vec<Role> {
         let cells = filled(body, column);
         2 * cells.iter().filter(|cell| is(cell)).count() >= cells.len()
     };
+    // Beside another length, a `walltime` is the one that was asked for.
+    let lengths = (0..header.cells.len()).filter(|&column| words::role(header.cell(column)) == Role::Length);
+    let length = lengths.min_by_key(|&column| {
+        let heading = header.cell(column);
+        (!words::is_time_to_failure(heading), heading.to_lowercase().starts_with("wall"))
+    });
     let mut roles: Vec<Role> = Vec::new();
     for (column, heading) in header.cells.iter().enumerate() {
         let (role, cells) = (words::role(heading), filled(body, column));
@@ -80,7 +86,8 @@ pub fn roles(header: &Row, body: &[&Row], is_export: bool) -> Vec<Role> {
             }
             Role::Own if !is_export => Role::Factor,
             Role::Name | Role::Job | Role::Nodes | Role::Ranks if roles.contains(&role) => Role::Factor,
-            Role::Date | Role::Length if roles.contains(&role) => Role::Note,
+            Role::Date if roles.contains(&role) => Role::Note,
+            Role::Length if length != Some(column) => Role::Note,
             role => role,
         });
     }

@@ -27,6 +27,9 @@ use words::Role;
 const OWN: [&str; 10] =
     ["name", "when", "job", "restart", "outcome", "signature_id", "signature", "seconds", "note", "source"];
 const NOT_SET: [((), &str); 1] = [((), "unset,(unset),not set,default,(default),-,–,—")];
+const NO_DATE: [((), &str); 1] = [((), "-,unknown,none")];
+/// The headings of a table whose rows stand for several runs each.
+const TALLIES: [((), &str); 1] = [((), "runs,trials,tries,attempts,repeats,repetitions")];
 /// The cells of a table, whether or not they are filled.
 const MOST: usize = 20_000_000;
 
@@ -204,7 +207,9 @@ impl<'a> Reader<'a> {
     fn dates(&mut self) -> Result<()> {
         let (Some(date), time) = (self.column(Role::Date), self.column(Role::Time)) else { return Ok(()) };
         let text = |row: &&rankle_sheet::Row| match (row.cell(date), row.cell(time)) {
-            (date, _) if is_empty(date) || date == "-" => [String::new(), String::new()],
+            (date, _) if is_empty(date) || cells::listed(date, &NO_DATE).is_some() => {
+                [String::new(), String::new()]
+            }
             (date, time) => [format!("{date} {time}"), date.to_owned()],
         };
         let texts = Vec::from_iter(self.body.iter().map(text));
@@ -231,6 +236,13 @@ impl<'a> Reader<'a> {
                 !is_long || self.roles.last() == Some(&Role::Note),
                 "line {} has more cells than the header; quote a cell that has the separator in it",
                 row.line
+            );
+        }
+        let job = self.column(Role::Job);
+        if let Some(step) = self.body.iter().find(|row| row.cell(job).ends_with(".batch")) {
+            bail!(
+                "line {} is a step of a job, and no run of its own; list only jobs, as `sacct -X` does",
+                step.line
             );
         }
         let mut headings = HashSet::new();
@@ -314,7 +326,12 @@ impl<'a> Reader<'a> {
         // `0,1` is a list of devices, and `8,2` one of numbers of threads.
         let is_list = is_variable(heading)
             && ["DEVICES", "THREADS", "LIST", "MASK"].iter().any(|end| heading.ends_with(end));
-        let style = Style::of(&cells, self.separator).filter(|_| !self.is_export && !is_list);
+        let may_be_numbers = !self.is_export && !is_list;
+        let style = Style::of(&cells, self.separator).filter(|_| may_be_numbers);
+        let thousands = if self.separator == b';' { '.' } else { ',' };
+        if cells::listed(heading, &TALLIES).is_some() && cells.iter().any(|cell| *cell != "1") {
+            self.sheet.notes.push(format!("each row counts as one run, whatever it has under {heading:?}"));
+        }
         let is_count = matches!(self.roles[column], Role::Nodes | Role::Ranks);
         for (run, row) in self.sheet.runs.iter_mut().zip(&self.body) {
             let value = match row.cell(column) {
@@ -326,7 +343,11 @@ impl<'a> Reader<'a> {
                 cell if is_empty(cell) => None,
                 cell if is_unset(cell) => Some(UNSET.to_owned()),
                 cell if is_count => numbers::count(cell).or((cell != "-").then(|| cell.to_owned())),
-                cell => style.as_ref().and_then(|style| style.plain(cell)).or(Some(cell.to_owned())),
+                cell => match &style {
+                    Some(style) => style.plain(cell),
+                    None => numbers::ungrouped(cell, &[thousands]).filter(|_| may_be_numbers),
+                }
+                .or(Some(cell.to_owned())),
             };
             run.factors.extend(value.map(|value| (heading.to_owned(), value)));
         }

@@ -14,7 +14,7 @@ fn is_digits(text: &str) -> bool {
 }
 
 /// `2048` for `2,048`, `2.048` or `2 048`, if it has one of these marks between its thousands.
-fn ungrouped(text: &str, marks: &[char]) -> Option<String> {
+pub fn ungrouped(text: &str, marks: &[char]) -> Option<String> {
     let groups = Vec::from_iter(text.split(marks));
     let is_grouped = groups.len() > 1 && groups[0].len() <= 3 && !groups[0].starts_with('0');
     let are_thousands = groups[1..].iter().all(|group| group.len() == 3);

@@ -69,7 +69,34 @@ fn what_may_be_meant_otherwise_is_noted() {
     let text = "kernel,result\nscan,ok (slow)\nsum,hang\nsort,ok\nTotal,3\n";
     let notes = read(text, "a.csv", &Hints::default(), false).unwrap().unwrap().notes;
     assert!(notes[0].starts_with("left out 1 row as a total or a comment, the first on line 3"), "{notes:?}");
+    let tally = read("runs,failed\n5,1\n5,0\n", "a.csv", &Hints::default(), false).unwrap().unwrap();
+    assert_eq!(tally.notes, ["each row counts as one run, whatever it has under \"runs\""]);
     assert!(notes[1].starts_with("took \"ok (slow)\" (line 2) for a pass"), "{notes:?}");
+}
+
+#[test]
+fn the_time_is_that_to_failure_and_never_the_limit() {
+    assert_eq!(plain("walltime,runtime,result\n2:00:00,10m,ok\n"), "passed 600s");
+    assert_eq!(plain("runtime,Time to freeze (min),result\n2h,12,hang\n"), "hang 720s");
+    assert_eq!(plain("Crashed after,walltime,result\n1h,2h,crash\n"), "crash 3600s");
+}
+
+#[test]
+fn one_value_has_one_spelling() {
+    let text = "| FI_X | gpu | result |\n|---|:-:|---|\n| 131,072 | yes | ok |\n| 131072 | Y | ok |\n| auto | no | hang |\n";
+    let runs = read(text, "a.csv", &Hints::default(), false).unwrap().unwrap().runs;
+    let columns = Table::new(Pool::default(), Vec::new(), runs).columns;
+    assert_eq!(
+        Vec::from_iter(columns.iter().map(|column| column.values.join(" "))),
+        ["yes no", "131072 auto"]
+    );
+}
+
+#[test]
+fn sacct_gives_a_run_for_each_job() {
+    let jobs = "JobID|State|Start\n41|COMPLETED|2026-03-01T10:00:00\n42|PENDING|Unknown\n";
+    assert_eq!(plain(jobs), "2026-03-01T10:00 41 passed; 42 unknown");
+    assert!(plain(&format!("{jobs}41.batch|COMPLETED|\n")).contains("line 4 is a step of a job"));
 }
 
 #[test]

@@ -101,11 +101,25 @@ const ROLES: [(Role, &str); 17] = [
     (Role::Signature, "signature"),
 ];
 
+/// `Time to freeze`, `Crashed after (min)` or `TTF`.
+pub fn is_time_to_failure(heading: &str) -> bool {
+    let heading = heading.to_lowercase();
+    let words = Vec::from_iter(heading.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()));
+    match words[..] {
+        ["ttf", ..] => true,
+        ["time", "to" | "until" | "till" | "before", end, ..] | [end, "after", ..] => {
+            named(end).is_some_and(|outcome| outcome.signature().is_some())
+        }
+        _ => false,
+    }
+}
+
 /// What a heading says by itself. The cells below it may yet say otherwise.
 pub fn role(heading: &str) -> Role {
     match heading {
         "#" => Role::Name,
         _ if heading.trim_end_matches(':').contains(':') && !heading.contains('(') => Role::Factor,
+        _ if is_time_to_failure(heading) => Role::Length,
         _ => match cells::headed(heading, &ROLES) {
             Some(Role::Nodes | Role::Ranks) if heading.to_lowercase().contains("per ") => Role::Factor,
             role => role.unwrap_or(Role::Factor),
