@@ -41,15 +41,26 @@ fn walk(label: &str, value: &mut Value, each: &mut dyn FnMut(&str, &mut String))
 
 impl Survey {
     pub fn json(&mut self, mut value: Value) {
-        walk("", &mut value, &mut |label, text| self.field(label, text));
+        walk("", &mut value, &mut |label, text| {
+            let field = format!("{label}={text}");
+            if self.seen.get(&field).is_none() {
+                self.field(label, text);
+                self.seen.keep(&field, ());
+            }
+        });
     }
 }
 
 impl Names {
     pub fn json(&mut self, value: &mut Value) {
         walk("", value, &mut |label, text| {
-            if label != "function" {
-                *text = self.text_after(&format!("{label}="), text);
+            // Clang calls a lambda by its file.
+            if label != "function" || text.contains('/') {
+                let field = format!("{label}={text}");
+                *text = self.fields.get(&field).unwrap_or_else(|| {
+                    let redacted = self.text_after(&field[..=label.len()], text);
+                    self.fields.keep(&field, redacted)
+                });
             }
         });
     }

@@ -1,7 +1,8 @@
 //! Finds the known names in a text, without harm to the words that only look like them.
 
 use crate::survey::{Sort, Survey};
-use crate::{MOST, pattern, words};
+use crate::web::Address;
+use crate::{MOST, Memo, pattern, words};
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::LazyLock;
@@ -25,6 +26,9 @@ pub struct Names {
     /// How the known names begin, by which most words are passed over at once.
     heads: FxHashSet<String>,
     numbers: FxHashMap<Sort, FxHashMap<String, usize>>,
+    /// The fields of records, and the lists of hosts, with their stand-ins.
+    pub(crate) fields: Memo<String>,
+    pub(crate) lists: Memo<Option<(usize, String)>>,
 }
 
 /// What is on either side of a word.
@@ -51,8 +55,8 @@ impl<'a> Around<'a> {
     fn announces(self, sort: Sort) -> bool {
         static BEFORE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
             [
-                r"(?:user|username|logname|userid)(?:=| *: +)|\buser |uid=\d+\(|~|/(?:home\d*|users|mail)/",
-                r"(?:account|cluster_?name|group|groupid|project|project_name)(?:=| *: +)|--account | (?-i:-A) ?",
+                r"(?:user|username|logname|userid)(?:=| *: +)|\buser |uid=\d+\(|~|/(?:home\d*|scratch\d*|users|mail)/",
+                r"(?:account|cluster_?name|group|groupid|project|project_name|partition|qos|queue)(?:=| *: +)|--account | (?-i:-A) ?",
                 r"(?:hosts?|hostname|nodelist|nodename|_addr)(?:=| *: +)|\b(?:on node|on host|-host|-hosts) |, host | -w |@|/ompi\.",
             ]
             .map(|before| pattern(&format!(r#"(?i)(?:{before})["']?$"#)))
@@ -66,7 +70,8 @@ impl<'a> Around<'a> {
         ends && match sort {
             Sort::User => BEFORE[0].is_match(self.before) || self.after.starts_with('@'),
             Sort::Account => BEFORE[1].is_match(self.before),
-            _ => BEFORE[2].is_match(self.before) || is_prefix(),
+            Sort::Host => BEFORE[2].is_match(self.before) || is_prefix(),
+            Sort::Folder | Sort::Address => false,
         }
     }
 }
@@ -78,8 +83,10 @@ fn head(word: &str) -> String {
 impl From<Survey> for Names {
     fn from(known: Survey) -> Names {
         let hosts = Vec::from_iter(known.hosts.iter().cloned());
-        let heads = known.users.iter().chain(&known.accounts).chain(&hosts).map(|name| head(name)).collect();
-        let mut names = Names { known, heads, numbers: FxHashMap::default() };
+        let all = known.users.iter().chain(&known.accounts).chain(&known.owners).chain(&hosts);
+        let heads = all.map(|name| head(name)).collect();
+        let (numbers, fields, lists) = Default::default();
+        let mut names = Names { known, heads, numbers, fields, lists };
         // In order, so that the stand-ins sort as the hosts do.
         hosts.iter().for_each(|host| drop(names.host(host)));
         names
@@ -103,21 +110,23 @@ impl Names {
     }
 
     pub(crate) fn rarity(&self, sort: Sort, name: &str) -> Rarity {
-        let is_program = sort == Sort::Account
-            && self.known.files.iter().any(|file| words::letters(file).any(|word| word == name));
+        let is_program = matches!(sort, Sort::Account | Sort::Folder) && self.known.file_words.contains(name);
         match name.len() {
             _ if words::is_common(name) => Rarity::Common,
             ..4 if sort != Sort::Host && !name.contains(char::is_numeric) => Rarity::Common,
             ..4 => Rarity::Short,
             _ if is_program || self.known.code.contains(name) => Rarity::Common,
+            // It is only guessed to be a name, and may be `hydro` as in `hydro.c`.
+            _ if sort == Sort::Folder && name.chars().all(char::is_alphabetic) => Rarity::Short,
             _ => Rarity::Rare,
         }
     }
 
     /// What a name in lower case may be.
     pub(crate) fn sorts(&self, name: &str) -> impl Iterator<Item = Sort> + use<> {
-        let Survey { users, accounts, hosts, .. } = &self.known;
-        let all = [(Sort::User, users), (Sort::Host, hosts), (Sort::Account, accounts)];
+        let Survey { users, accounts, hosts, owners, .. } = &self.known;
+        let all =
+            [(Sort::User, users), (Sort::Host, hosts), (Sort::Account, accounts), (Sort::Folder, owners)];
         all.map(|(sort, names)| names.contains(name).then_some(sort)).into_iter().flatten()
     }
 
@@ -186,19 +195,41 @@ impl Names {
 
     /// `lead` says what the text is, as `USER=` does.
     pub(crate) fn text_after(&mut self, lead: &str, text: &str) -> String {
-        static SPAN: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"[\w.@+~/-](?:[\w.@+~/-]|\[[0-9][0-9,:-]*\])*"));
         let text = self.without_ipv6(text);
         let text = format!("{lead}{}", self.without_odd_folders(text));
         let (mut out, mut from) = (String::with_capacity(text.len()), lead.len());
-        while let Some(span) = SPAN.find_at(&text, from) {
-            out.push_str(&text[from..span.start()]);
+        for address in Address::all(&text, from) {
+            self.spans(&text[..address.range().start], from, &mut out);
+            self.web(&text, &address, &mut out);
+            from = address.range().end;
+        }
+        self.spans(&text, from, &mut out);
+        out
+    }
+
+    /// Appends the words and paths of a text that has no web address from there on.
+    fn spans(&mut self, text: &str, mut from: usize, out: &mut String) {
+        static SPAN: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"[\w.@+~/-](?:[\w.@+~/-]|\[[0-9][0-9,:-]*\])*"));
+        let mut is_in_path = false;
+        while let Some(span) = SPAN.find_at(text, from) {
+            let (gap, before) = (&text[from..span.start()], &text[..span.start()]);
+            out.push_str(gap);
+            // Folders are called `lr=0.1,n=4` and `%j` too.
+            is_in_path &= gap.chars().all(|c| "=,%#&".contains(c));
             match span.as_str().contains('/') {
-                true => self.path(&text, span.start(), span.end(), &mut out),
-                false => self.word(&text, span.start(), span.end(), &mut out),
+                true => is_in_path = self.path(text, span.range(), is_in_path, out),
+                // A job or an environment is often called as its folder is.
+                false
+                    if ["NAME=", "_ENV=", "PROJECT="].iter().any(|label| before.ends_with(label))
+                        && self.known.folders.contains(span.as_str()) =>
+                {
+                    self.private_path(text, span.range(), out)
+                }
+                false => self.word(text, span.start(), span.end(), out),
             }
             from = span.end();
         }
-        out + &text[from..]
+        out.push_str(&text[from..]);
     }
 }

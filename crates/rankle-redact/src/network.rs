@@ -36,6 +36,24 @@ impl Names {
         format!("host-{}{}", lettered(self.number(Sort::Host, stem(name))), &name[stem(name).len()..])
     }
 
+    /// The whole of what an address says is a host.
+    pub(crate) fn site(&mut self, site: &str) -> String {
+        let site = site.to_lowercase();
+        let (name, domain) = site.split_once('.').unwrap_or((&site, ""));
+        let is_anyones = domain.is_empty() && words::is_common(name) && !self.known.hosts.contains(name);
+        match self.address(&site, "").or_else(|| self.in_known_domain(&site)) {
+            Some((length, stand_in)) if length == site.len() => stand_in,
+            _ if is_anyones
+                || name == "localhost"
+                || name.starts_with('[')
+                || !site.contains(char::is_alphabetic) =>
+            {
+                site
+            }
+            _ => self.host(name) + if domain.is_empty() { "" } else { DOMAIN },
+        }
+    }
+
     /// A host that nothing has called one, but which is named as the known ones are.
     pub(crate) fn sibling(&mut self, word: &str, lengths: Vec<usize>) -> Option<(usize, String)> {
         let names = lengths.into_iter().rev().map(|length| &word[..length]);
@@ -68,10 +86,11 @@ impl Names {
             !before.strip_suffix(['.', '-']).is_some_and(|rest| rest.ends_with(char::is_alphanumeric));
         // No name is longer, and a longer word must not be searched from each of its parts.
         let short = &word[..(0..=word.len().min(300)).rfind(|&at| word.is_char_boundary(at)).unwrap_or(0)];
-        let found = (is_first.then(|| self.address(short, before)).flatten())
+        let is_dotted = is_first && short.contains('.');
+        let found = (is_dotted.then(|| self.address(short, before)).flatten())
             .or_else(|| self.mail(short))
             .or_else(|| short.contains('[').then(|| self.list(word)).flatten())
-            .or_else(|| is_first.then(|| self.in_known_domain(short)).flatten());
+            .or_else(|| is_dotted.then(|| self.in_known_domain(short)).flatten());
         found.map(|(length, stand_in)| (start + length, stand_in))
     }
 
@@ -105,8 +124,8 @@ impl Names {
             |&end: &usize| rest[..end].rsplit_once('.').is_some_and(|(_, last)| words::ends_domain(last));
         let end =
             label_ends(rest).filter(is_domain).last().filter(|_| rest.starts_with(char::is_alphabetic))?;
-        // Launchers call themselves `mpiexec@HOST`.
-        (!self.known.hosts.contains(&hosts::key(rest))).then(|| {
+        // Launchers call themselves `mpiexec@HOST`, and a licence server is `PORT@HOST`.
+        (!self.known.hosts.contains(&hosts::key(rest)) && user.contains(char::is_alphabetic)).then(|| {
             let stand_in = self.stand_in(Sort::User, &user.to_lowercase());
             (user.len() + 1 + end, format!("{stand_in}@{}", &DOMAIN[1..]))
         })
@@ -116,19 +135,26 @@ impl Names {
     fn list(&mut self, word: &str) -> Option<(usize, String)> {
         let lead = word[..word.find('[')?].to_lowercase();
         self.known.hosts.range(lead.clone()..).next().filter(|host| host.starts_with(&lead))?;
+        self.lists.get(word).unwrap_or_else(|| {
+            let list = self.new_list(word, &lead);
+            self.lists.keep(word, list)
+        })
+    }
+
+    fn new_list(&mut self, word: &str, lead: &str) -> Option<(usize, String)> {
         let close = word.rfind(']')? + 1;
         let end = word[close..].find(|c: char| !c.is_alphanumeric()).map_or(word.len(), |more| close + more);
         let members = hosts::expand(&word[..end].to_lowercase()).unwrap_or_default();
-        let is_index = members.len() == 1 && self.rarity(Sort::Host, &lead) != Rarity::Rare;
+        let is_index = members.len() == 1 && self.rarity(Sort::Host, lead) != Rarity::Rare;
         if !is_index && members.iter().any(|host| self.known.hosts.contains(host)) {
             let domain = self.domain(&word[end..]);
             let list = hosts::host_list(members.iter().map(|host| self.host(host)));
             return Some((end + domain, list + if domain > 0 { DOMAIN } else { "" }));
         }
         // Open MPI writes `gpu[2:1-4]`.
-        let is_family = self.is_numbered(Sort::Host, stem(&lead)) && lead.is_ascii();
-        (is_family && (self.rarity(Sort::Host, &lead) == Rarity::Rare || word.contains(':')))
-            .then(|| (lead.len(), self.host(&lead)))
+        let is_family = self.is_numbered(Sort::Host, stem(lead)) && lead.is_ascii();
+        (is_family && (self.rarity(Sort::Host, lead) == Rarity::Rare || word.contains(':')))
+            .then(|| (lead.len(), self.host(lead)))
     }
 
     fn in_known_domain(&mut self, word: &str) -> Option<(usize, String)> {

@@ -1,9 +1,10 @@
 //! Replaces the folders in a path, and keeps what says which file of which software it is.
 
 use crate::names::{Around, Names, Rarity};
-use crate::survey::{Sort, is_in_path};
+use crate::survey::{Sort, Survey};
 use crate::words;
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// Below these, only the names of users, hosts and accounts are replaced.
 const SYSTEM: &str = "/usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/ /usr/src/ /lib/ /lib64/ \
@@ -13,6 +14,19 @@ const SYSTEM: &str = "/usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/ /u
 /// Marks a folder that has been replaced already. It is a letter, and no text has it: an Egyptian sign.
 const DONE: char = '\u{13000}';
 
+/// Which folders of a path are replaced.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    /// None: it is below a system's folder, or among published packages.
+    Public,
+    /// Those that other paths have: it may be no path at all.
+    Unsure,
+    /// All after its first slash.
+    Private,
+    /// All.
+    Remote,
+}
+
 pub fn is_system(path: &str) -> bool {
     SYSTEM.split(' ').any(|system| path.starts_with(system)) && !path.starts_with("/dev/shm/")
 }
@@ -21,13 +35,20 @@ pub fn is_system(path: &str) -> bool {
 pub fn holds_packages(above: &str, folder: &str) -> bool {
     let version =
         folder.strip_prefix("python3.").filter(|_| above.ends_with("lib/") || above.ends_with("lib64/"));
-    folder.ends_with("-packages") || version.is_some_and(|version| version.parse::<u8>().is_ok())
+    ["site-packages", "dist-packages"].contains(&folder)
+        || version.is_some_and(|version| version.parse::<u8>().is_ok())
 }
 
-fn has_extension(name: &str) -> bool {
-    let is_ending =
-        |end: &str| (1..=6).contains(&end.len()) && end.chars().all(|c| c.is_alphanumeric() || c == '+');
-    name.contains(".so") || name.rsplit_once('.').is_some_and(|(_, end)| is_ending(end))
+impl Survey {
+    /// Whether many have such a folder: `build-debug`, `rank.3`, or `openmpi-4.1.5` with anything after it.
+    pub(crate) fn is_anyones(&self, folder: &str) -> bool {
+        let folder = folder.to_lowercase();
+        let is_release = folder.split_once('-').is_some_and(|(name, version)| {
+            words::is_software(name) && version.starts_with(char::is_numeric) || version == "conduit"
+        });
+        is_release
+            || words::letters(&folder).all(|word| words::is_folder(word) || self.landmarks.contains(word))
+    }
 }
 
 impl Names {
@@ -40,71 +61,93 @@ impl Names {
         text
     }
 
-    /// Whether many have such a folder: `build-debug`, `rank.3`, or `openmpi-4.1.5` with anything after it.
-    fn is_anyones(&self, folder: &str) -> bool {
-        let folder = folder.to_lowercase();
-        let is_release = folder.split_once('-').is_some_and(|(name, version)| {
-            words::is_software(name) && version.starts_with(char::is_numeric) || version == "conduit"
-        });
-        is_release
-            || words::letters(&folder)
-                .all(|word| words::is_folder(word) || self.known.landmarks.contains(word))
+    /// Appends a part of `text` that has a slash and no space. It `goes_on` from a path that a character such
+    /// as `=` has cut. Returns whether it ends within a private path.
+    pub(crate) fn path(&mut self, text: &str, span: Range<usize>, goes_on: bool, out: &mut String) -> bool {
+        let (around, path) = (Around::of(text, span.start, span.end), &text[span.clone()]);
+        // An option such as `-I` may be attached.
+        let rooted = path.strip_prefix('-').map_or(path, |rest| rest.trim_start_matches(char::is_alphabetic));
+        let is_sure = goes_on
+            || ["./", "..", "~"].iter().any(|start| rooted.starts_with(start))
+            || around.before.ends_with(['$', '}', '\\'])
+            // `/s` may follow a unit, and `</b>` is a tag.
+            || rooted.starts_with('/') && (rooted[1..].contains('/') || around.before.ends_with('='));
+        let reach = match is_sure {
+            _ if is_system(rooted) => Reach::Public,
+            true => Reach::Private,
+            false => Reach::Unsure,
+        };
+        self.parts(text, span, reach, out) == Reach::Private
     }
 
-    /// Appends a part of `text` that has a slash and no space.
-    pub(crate) fn path(&mut self, text: &str, start: usize, end: usize, out: &mut String) {
-        let span = text[start..end].trim_end_matches('.');
-        let around = Around::of(text, start, end);
-        let is_url = around.before.ends_with(':') && span.starts_with("//") && !span.starts_with("///");
-        let rooted = ["-I", "-L"].iter().find_map(|option| span.strip_prefix(option)).unwrap_or(span);
-        let is_sure = ["./", "../", "~"].iter().any(|start| rooted.starts_with(start))
-            || around.before.ends_with(['$', '}'])
-            // `/s` may follow a unit, and `</b>` is a tag.
-            || rooted.starts_with('/') && rooted[1..].contains('/');
-        let count = span.split('/').count();
-        // `I/O` and `send/recv` are none.
-        let may_be = is_sure || rooted.starts_with('/') || count > 2 || has_extension(span);
-        let mut is_public = is_url || is_system(rooted);
-        let is_run = around.after.starts_with(['(', '[']) || span.ends_with(']') || span.contains("+0x");
+    /// Appends the path of an address, whose first part is as private as the others.
+    pub(crate) fn private_path(&mut self, text: &str, span: Range<usize>, out: &mut String) {
+        let reach = if is_system(&text[span.clone()]) { Reach::Public } else { Reach::Remote };
+        self.parts(text, span, reach, out);
+    }
 
-        let mut at = start;
-        for (index, name) in span.split('/').enumerate() {
+    fn parts(&mut self, text: &str, span: Range<usize>, mut reach: Reach, out: &mut String) -> Reach {
+        let (path, after) = (text[span.clone()].trim_end_matches('.'), &text[span.end..]);
+        let (count, last) = (path.split('/').count(), path.rsplit('/').next().unwrap_or(path));
+        // `I/O` and `send/recv` are none.
+        let may_be = path.starts_with('/')
+            || count > 2
+            || words::is_file(last)
+            || path.split('/').all(|name| self.known.folders.contains(name));
+        let is_run = after.starts_with(['(', '[']) || path.ends_with(']') || path.contains("+0x");
+        // What is straight below the top of a file system is someone's folder, however it ends.
+        let is_top = count == 3 && path.starts_with('/') && path.split('/').any(words::is_root);
+
+        let mut at = span.start;
+        for (index, name) in path.split('/').enumerate() {
             let (from, is_last) = (at, index + 1 == count);
             at += name.len() + 1;
             out.push_str(if index > 0 { "/" } else { "" });
-            if let Some(stand_in) = name.strip_prefix(DONE) {
-                out.push_str(stand_in);
-                continue;
-            }
-            let lower = name.to_lowercase();
             let is_folder = self.known.folders.contains(name);
             let is_file = is_last
                 && (is_run
                     || text[..from].ends_with("/bin/")
                     || self.known.files.contains(name)
-                    || has_extension(name) && !is_folder
-                    || count == 2 && span.starts_with("./"));
-            let is_private = may_be && !is_public && !is_file && (is_sure && index > 0 || is_folder);
-            let is_whole = |&sort: &Sort| {
-                let is_home = index == 1 && sort == Sort::User && name == "root" && span.starts_with('/');
-                is_private && (is_home || !self.is_anyones(name)) || self.rarity(sort, &lower) == Rarity::Rare
-            };
-            let whole = self.sorts(&lower).find(is_whole);
-            let mut named = String::new();
-            self.word(text, from, from + name.len(), &mut named);
-            match whole {
-                Some(sort) => out.push_str(&self.stand_in(sort, &lower)),
-                None if is_private
-                    && name.chars().all(is_in_path)
-                    && !self.is_anyones(&without_stand_ins(&named)) =>
-                {
-                    out.push_str(&self.stand_in(Sort::Folder, name))
-                }
-                None => out.push_str(&named),
+                    || words::is_file(name) && !is_folder && !is_top
+                    || count == 2 && path.starts_with("./"));
+            let is_private = !is_file
+                && match reach {
+                    Reach::Public => false,
+                    Reach::Unsure => may_be && is_folder,
+                    Reach::Private => index > 0 || is_folder,
+                    Reach::Remote => true,
+                };
+            let is_home = index == 1 && name == "root" && path.starts_with('/');
+            self.part(text, from..from + name.len(), is_private, is_home, out);
+            if holds_packages(&text[..from], name) {
+                reach = Reach::Public;
+            } else if index > 0 && words::is_root(name) && !is_last {
+                reach = Reach::Private;
             }
-            is_public |= holds_packages(&text[..from], name);
         }
-        out.push_str(&text[start + span.len()..end]);
+        out.push_str(&text[span.start + path.len()..span.end]);
+        reach
+    }
+
+    fn part(&mut self, text: &str, span: Range<usize>, is_private: bool, is_home: bool, out: &mut String) {
+        let name = &text[span.clone()];
+        if let Some(stand_in) = name.strip_prefix(DONE) {
+            return out.push_str(stand_in);
+        }
+        let lower = name.to_lowercase();
+        let is_whole = |&sort: &Sort| {
+            is_private && (is_home && sort == Sort::User || !self.known.is_anyones(name))
+                || self.rarity(sort, &lower) == Rarity::Rare
+        };
+        if let Some(sort) = self.sorts(&lower).find(is_whole) {
+            return out.push_str(&self.stand_in(sort, &lower));
+        }
+        let mut named = String::new();
+        self.word(text, span.start, span.end, &mut named);
+        if is_private && !self.known.is_anyones(&without_stand_ins(&named)) {
+            named = self.stand_in(Sort::Folder, name);
+        }
+        out.push_str(&named);
     }
 }
 

@@ -61,7 +61,7 @@ fn hosts_keep_their_numbers_and_lists() {
             ("bt.tux04.77.txt, and tux17", "bt.host-a04.77.txt, and host-a17"),
             ("x9c[0-1]n3", "host-b3,host-c3"),
             ("[mpiexec@tux01.hpc.uni-x.edu]", "[mpiexec@host-a01.example.org]"),
-            ("https://help.uni-x.edu/faq", "https://host-d.example.org/faq"),
+            ("https://help.uni-x.edu/docs.html", "https://host-d.example.org/docs.html"),
             ("tcp://10.1.2.3:80, 10.1.2.4 and 10.1.2.3.", "tcp://198.18.0.1:80, 198.18.0.2 and 198.18.0.1."),
             ("[fe80::a1:2]:22", "[2001:db8::3]:22"),
         ],
@@ -122,4 +122,116 @@ fn an_entry_keeps_rankles_own_words() {
     survey.json(value.clone());
     Names::from(survey).json(&mut value);
     assert_eq!(value, entry("host-a", "user1"));
+}
+
+#[test]
+fn a_web_address_keeps_only_what_is_public() {
+    check(
+        &[],
+        &[
+            ("origin git@github.com:janedoe/thesis.git", "origin git@github.com:dir1/dir2"),
+            (
+                "(https://wandb.ai/janedoe/thesis/runs?by=jane).",
+                "(https://wandb.ai/dir1/dir3/runs?[hidden]).",
+            ),
+            ("logged in as janedoe", "logged in as dir1"),
+            ("ssh://jdoe@code.uni-x.edu:2222/~jdoe/a.py", "ssh://user1@host-c.example.org:2222/~user1/a.py"),
+            (
+                "http://[hidden]@squid:3128, s3://smithlab/mesh.h5",
+                "http://[hidden]@host-b:3128, s3://host-d/mesh.h5",
+            ),
+            ("jdoe@login3:thesis/mesh.h5", "user1@host-a3:dir3/mesh.h5"),
+            ("docker://ghcr.io/janedoe/flow:1.2", "docker://ghcr.io/dir1/dir4"),
+            ("code.uni-x.edu/smithlab/a.py", "host-c.example.org/dir5/a.py"),
+            ("file:///scratch/thesis/a.py", "file:///scratch/dir3/a.py"),
+            ("https://pytorch.org/docs/stable/elastic/errors.html#usage env:// tcp://localhost:29500", ""),
+            ("docker://nvcr.io/nvidia/pytorch:24.01 docker://ubuntu:22.04 image@sha256:9f", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_site_needs_no_scheme() {
+    check(
+        &[],
+        &[
+            ("https_proxy=proxy.acme.com:3128", "https_proxy=host-b.example.org:3128"),
+            ("no_proxy=localhost,.uni-x.edu,*.acme.com", "no_proxy=localhost,.example.org,*.example.org"),
+            ("LM_LICENSE_FILE=27000@flexlm.rz.uni-y.de", "LM_LICENSE_FILE=27000@host-a.example.org"),
+            (
+                "[proxy:0:0] self.net(x), scipy.io, threading.local, a.pb.go:1234, water.com, self.model.fc",
+                "",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn only_a_files_ending_makes_it_one() {
+    check(
+        &[],
+        &[
+            ("cd /scratch/jane.doe", "cd /scratch/dir1"),
+            ("quota of jane.doe, in jane.doe_3.log", "quota of dir1, in dir1_3.log"),
+            ("/data/o.sorensen /scratch/maria.h /data/thesis.v2", "/data/dir2 /scratch/dir3 /data/dir4"),
+            ("/data/a.F90 /data/mesh.h5 /data/job.o4711 /data/liba.so.1.2 /tmp/core.77", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_path_is_private_wherever_it_begins_and_whatever_cuts_it() {
+    check(
+        &[],
+        &[
+            ("/data/runs/lr=0.1,n=4/thesis/a.py", "/data/runs/dir1=0.1,n=4/dir2/a.py"),
+            ("-o /data/%u/thesis/%j.out -B/data/plan", "-o /data/%u/dir2/%j.out -B/data/dir3"),
+            (
+                r"'failed\n/data/plan/a.py' done/gpfs/plan/a.py",
+                r"'failed\n/data/dir3/a.py' done/gpfs/dir3/a.py",
+            ),
+            ("OUT=/plan /data/my-packages/plan/a.py", "OUT=/dir3 /data/dir4/dir3/a.py"),
+            ("SLURM_JOB_NAME=plan MODE=plan", "SLURM_JOB_NAME=dir3 MODE=plan"),
+        ],
+    );
+}
+
+#[test]
+fn prompts_and_schedulers_say_what_names_are() {
+    check(
+        &["SLURM_JOB_PARTITION=shared", "PIP_USER=yes", "GIT_AUTHOR_NAME=Jane Okafor"],
+        &[
+            (
+                "[jdoe@frontend src]$ srun -n 4 -p smithlab ./a -p fast",
+                "[user1@host-b src]$ srun -n 4 -p account1 ./a -p fast",
+            ),
+            (
+                "from host <alder> by user <kmori> in cluster <birch>",
+                "from host <host-a> by user <user2> in cluster <account2>",
+            ),
+            ("Okafor has no shared memory, yes", "user3 has no shared memory, yes"),
+        ],
+    );
+}
+
+#[test]
+fn a_record_has_paths_in_its_launch_line_and_its_lambdas() {
+    let entry = |command, function| json!({"facts": [[{"section": "launch", "name": "command"}, command]], "function": function});
+    let mut value =
+        entry("./solver -o results/thesis decks/a.in", "run<(lambda at /home/jdoe/plan/a.cpp:3:5)>");
+    let mut survey = Survey::default();
+    survey.json(value.clone());
+    Names::from(survey).json(&mut value);
+    assert_eq!(
+        value,
+        entry("./solver -o dir1/dir2 dir3/a.in", "run<(lambda at /home/user1/dir4/a.cpp:3:5)>")
+    );
+}
+
+#[test]
+fn a_name_does_not_change_a_known_message() {
+    let mut survey = Survey::default();
+    survey.code("Segmentation fault");
+    survey.text("USER=fault");
+    assert_eq!(Names::from(survey).text("USER=fault: Segmentation fault"), "USER=user1: Segmentation fault");
 }

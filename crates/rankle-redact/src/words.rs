@@ -8,7 +8,7 @@ const FOLDERS: &str = "\
     aarch amd apps arch arm base bin bits build builds cache cgroup common conda core cores data debug dev dist \
     dynload envs etc examples fs global gnu gpfs home homes include install le lib libexec libs linux local log logs \
     lustre miniconda miniforge anaconda mnt modulefiles modules nfs opt out output packages pe ppc proc proj project \
-    projects rank rankle ranks attempt record release root run runs sbin scratch share shm site software source \
+    projects pscratch rank rankle ranks attempt record release root run runs sbin scratch share shm site software source \
     spack spool src srv stage sw sys test tests tmp user users usr util utils var venv work workspace x";
 
 /// Software whose folder tells a maintainer which build was used.
@@ -24,10 +24,26 @@ const COMMON: &str = "\
     has head heap host hydra init job kernel launcher line localhost login machine main manager mark master max \
     mem memory message min mpirun name net network new node nodes nobody none normal not null off one operator \
     process queue runner science server service signal size solver stack start step system task the thread time \
-    trace true ubuntu debian unknown was will worker world yes as at be by do if in is it no of on or to up";
+    trace true ubuntu debian unknown was will worker world yes as at be by do if in is it no of on or to up \
+    api cloud docs ftp git gitlab help license mail proxy registry support web www \
+    checkpoints datasets general high jobs large long low medium parallel regular results serial shared short \
+    small standard temp";
+
+/// The tops of file systems, below which a path is one wherever it begins.
+const ROOTS: &str = "gpfs home homes lustre nfs pscratch scratch";
+
+/// How the names of files end, without digits: `f` stands for `f90` too, `h` for `h5`, and `o` for `o4711`.
+const ENDINGS: &str = "\
+    a bash bin bp bz c c++ cc cfg chk chpl ci ckpt cl cmake conf cpp csh csv cu cuf cuh cxx dat data db def e err \
+    exe ex f fits for ftn fypp go grib gro gz h h++ hdf hh hip hpp htm html hxx img in inc ini inl inp ipp ipynb \
+    jar java jl jpg json jsonl lock log lsf lua m md mk mod nc nml npy npz o out par param parquet pbs pdb pdf php pkl \
+    pl png pt pth pxd pxi py pyc pyx r rankle rg rs rst s safetensors sbatch sh sif sl slurm so sock sqsh stderr \
+    stdout tar tcc tcl tgz tmp toml tpp tpr tsv txt vtk vtu whl x xml xyz xz yaml yml zarr zip zst";
 
 /// Source and data files whose endings could be taken for a country's.
-const NOT_COUNTRIES: &str = "cc ci cl cu db gz hh in jl md mk nc ok pb pl pt py rg rs sh sl so to xz";
+const NOT_COUNTRIES: &str = "cc ci cl cu db go gz hh in jl js md mk nc ok pb pl pt py rg rs sh sl so to xz";
+/// The endings that no chain of attributes in a line of code is likely to have.
+const NO_CODE: &str = "au br ca ch cn com cz de dk es eu fi fr hk il jp kr nl nz org ru se sg tw uk za";
 const DOMAINS: &str = "com edu gov mil net org local localdomain internal cluster lan hpc";
 
 type Set = LazyLock<FxHashSet<&'static str>>;
@@ -62,4 +78,23 @@ pub fn ends_domain(label: &str) -> bool {
     let is_in = |list: &str| list.split(' ').any(|word| word.eq_ignore_ascii_case(label));
     is_in(DOMAINS)
         || label.len() == 2 && label.bytes().all(|c| c.is_ascii_lowercase()) && !is_in(NOT_COUNTRIES)
+}
+
+/// Whether a dotted name is that of a site, when nothing else says so.
+pub fn is_site(name: &str, has_port: bool) -> bool {
+    let Some((rest, last)) = name.rsplit_once('.') else { return false };
+    let is_in = |list: &str| list.split(' ').any(|word| word.eq_ignore_ascii_case(last));
+    let is_long = rest.contains('.') && (is_in(NO_CODE) || ends_domain(last) && rest.contains('-'));
+    is_in("edu gov mil") || is_long || has_port && ends_domain(last)
+}
+
+pub fn is_root(folder: &str) -> bool {
+    ROOTS.split(' ').any(|root| root == folder.trim_end_matches(char::is_numeric))
+}
+
+/// Whether it ends as files do. A dot says nothing: `jane.doe` is a folder.
+pub fn is_file(name: &str) -> bool {
+    static ALL: Set = LazyLock::new(|| set(&[ENDINGS]));
+    let mut endings = name.split('.').skip(1).map(|part| part.trim_end_matches(char::is_numeric));
+    endings.any(|ending| ALL.contains(&*ending.to_lowercase()))
 }
