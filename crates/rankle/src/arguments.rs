@@ -45,6 +45,7 @@ COMMAND could not start. With RANKLE_DISABLE=1 it runs COMMAND untouched.")]
     Attach(Attach),
     /// Give the verdict on job logs, stack dumps, a recorded run or core files
     #[command(after_help = "Examples:
+  rankle explain                    the newest record
   rankle explain slurm-1234.out
   rankle explain --exe ./solver slurm-1234.out rankle-runs
   rankle explain backtraces-1/ backtraces-2/
@@ -199,8 +200,9 @@ pub struct Attach {
 pub struct Explain {
     /// Logs and stack dumps, plain or as .gz or .zst; a record, or a folder of records, of which the
     /// newest is taken; core files, and their binaries if those have moved; flight-recorder dumps;
-    /// folders of any of these; a bundle; or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    /// folders of any of these; a bundle; or - for standard input [default: the newest record in
+    /// $RANKLE_DIR or ./rankle-runs]
+    #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// The program or a library, to turn the bare addresses of backtraces into lines
     #[arg(long = "exe", value_name = "FILE")]

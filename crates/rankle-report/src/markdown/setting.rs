@@ -16,8 +16,10 @@ fn scale(report: &Report, size: Option<u32>) -> Option<String> {
     let Some(ranks) = number("ranks").or(size.map(|size| size as usize)) else {
         let seen =
             report.groups.iter().map(|group| &group.ranks).chain(report.findings.iter().map(|f| &f.ranks));
-        let highest = seen.filter_map(|ranks| Some(ranks.ranges().last()?.1 as usize)).max()?;
-        return Some(format!("unknown, but at least {}", counted(highest + 1, "rank")));
+        let numbered = seen.filter_map(|ranks| Some(ranks.ranges().last()?.1 as usize + 1)).max();
+        // Backtraces and dumps may not say whose they are.
+        let traced = report.groups.iter().map(|group| group.ranks.len() + group.unranked).max();
+        return Some(format!("unknown, but at least {}", counted(numbered.max(traced)?, "rank")));
     };
     let Some(nodes) = number("nodes") else {
         return Some(format!("{}, on an unknown number of nodes", counted(ranks, "rank")));

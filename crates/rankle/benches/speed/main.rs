@@ -17,6 +17,7 @@ mod overhead;
 mod page;
 mod runs;
 mod scale;
+mod sharing;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/cli/support/mod.rs"]
 mod support;
@@ -41,6 +42,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("live", live::cost),
     ("scale", scale::large_jobs),
     ("page", page::opening),
+    ("sharing", sharing::large_inputs),
     ("runs", runs::ten_thousand),
 ];
 

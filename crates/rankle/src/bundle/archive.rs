@@ -78,6 +78,10 @@ impl Unpacked {
         file.parent().map_or(Ok(()), fs::create_dir_all).map(|()| file)
     }
 
+    pub fn has(&self, file: &Path) -> bool {
+        file.starts_with(&self.folder)
+    }
+
     /// The text with each file called by its name in the bundle.
     pub fn plain(&self, text: &str) -> String {
         let folder = format!("{}/", self.folder.path().display());

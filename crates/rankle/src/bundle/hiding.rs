@@ -1,8 +1,8 @@
 //! Hides the secrets in a log's lines, and spares the code in them, on which a verdict rests.
 
-use rankle_model::Frame;
 use rankle_model::fingerprint::HIDDEN;
 use rankle_model::log::Log;
+use rankle_model::{Frame, Report};
 use rankle_watch::{Secrets, own_environment};
 use regex::{Captures, Regex};
 use std::collections::{BTreeSet, HashSet};
@@ -26,7 +26,6 @@ pub fn frames(log: &Log) -> impl Iterator<Item = &Frame> {
     log.traces.iter().flat_map(|trace| &trace.frames).chain(dumped)
 }
 
-#[derive(Default)]
 pub struct Hiding {
     secrets: Secrets,
     variables: BTreeSet<(String, String)>,
@@ -37,21 +36,35 @@ pub struct Hiding {
     pub count: usize,
 }
 
+impl Default for Hiding {
+    /// It knows the secrets of this process's environment.
+    fn default() -> Hiding {
+        let (variables, functions) = Default::default();
+        Hiding { secrets: Secrets::new(own_environment()), variables, functions, is_in_key: false, count: 0 }
+    }
+}
+
 impl Hiding {
-    pub fn new(logs: &[Log], files: &[PathBuf]) -> Hiding {
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// Keeps the functions in their backtraces from being taken for secrets.
+    pub fn spare(&mut self, logs: &[Log]) {
         let functions = logs.iter().flat_map(frames).filter_map(|frame| frame.function.as_deref());
         let words = functions.flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
-        let functions = words.map(str::to_owned).collect();
-        let mut hiding = Hiding { secrets: Secrets::new(own_environment()), functions, ..Hiding::default() };
+        self.functions.extend(words.map(str::to_owned));
+    }
+
+    pub fn learn_files(&mut self, files: &[PathBuf]) {
         for file in files {
             let learn = |block: &str| {
-                block.split(['\n', '\r']).for_each(|line| hiding.learn(line));
+                block.split(['\n', '\r']).for_each(|line| self.learn(line));
                 Ok(())
             };
             // What cannot be read has been reported.
             let _ = File::open(file).and_then(|file| rankle_logs::copy::blocks(file, learn));
         }
-        hiding
     }
 
     /// A secret that a line gives to a variable is hidden wherever else it is.
@@ -81,6 +94,21 @@ impl Hiding {
         self.is_in_key |= line.contains("-----BEGIN") && line.trim_end().ends_with("PRIVATE KEY-----");
         self.count += usize::from(hidden != line);
         hidden
+    }
+
+    /// Hides them in what reports quote from the logs. A record has none.
+    pub fn reports(&mut self, logs: &[Log], reports: &mut [Report]) {
+        self.spare(logs);
+        for Report { findings, warnings, outcome, paths, .. } in
+            reports.iter_mut().filter(|_| !logs.is_empty())
+        {
+            let quoted = findings.iter_mut().chain(warnings).flat_map(|finding| {
+                let quoted = finding.evidence.iter_mut().map(|evidence| &mut evidence.text);
+                quoted.chain([&mut finding.summary]).chain(&mut finding.next_steps)
+            });
+            let texts = quoted.chain([outcome]).chain(paths.iter_mut().map(|path| &mut path.note));
+            texts.for_each(|text| *text = self.line(text));
+        }
     }
 
     /// `auth.c:12` and `cache::key::get` look like settings, and a mangled name looks random.

@@ -13,7 +13,7 @@ pub use hiding::Hiding;
 pub use stage::{spool, stage};
 pub use survey::survey;
 
-use crate::explain::{Request, load, reload};
+use crate::explain::{Request, load, recurrence, reload};
 use crate::{complain, tell};
 use anyhow::{Context, Result, bail, ensure};
 use rankle_model::{bytes, counted};
@@ -50,6 +50,8 @@ pub struct Bundle {
 fn check_free(file: &Path, force: bool) -> Result<()> {
     let name = file.display();
     ensure!(file != Path::new("-"), "a bundle is written to a file; give -o a name");
+    let folder = std::path::absolute(file)?.with_file_name("");
+    ensure!(folder.is_dir(), "there is no folder {}; make it, or give -o another name", folder.display());
     if file.symlink_metadata().is_ok() {
         ensure!(
             is_bundle(file),
@@ -60,13 +62,8 @@ fn check_free(file: &Path, force: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn bundle(Bundle { mut paths, output, redact, force }: Bundle) -> Result<()> {
+pub fn bundle(Bundle { paths, output, redact, force }: Bundle) -> Result<()> {
     output.iter().try_for_each(|file| check_free(file, force))?;
-    if paths.is_empty() {
-        let folder = rankle_watch::records_folder();
-        ensure!(folder.exists(), "there is no record in {}; name a record or a log", folder.display());
-        paths.push(folder);
-    }
     let loaded = load(Request { paths: &paths, spool: true, ..Request::default() })?;
     ensure!(!loaded.has_failed, "nothing was packed; leave out what cannot be read");
     const CORES: &str = "core files are not packed, since they hold all of a process's memory; \
@@ -78,8 +75,9 @@ pub fn bundle(Bundle { mut paths, output, redact, force }: Bundle) -> Result<()>
     // The copies are made beside the bundle, since a node's /tmp is often small.
     let beside = std::path::absolute(output.as_deref().unwrap_or(Path::new("bundle")))?.with_file_name("");
     let mut names = redact.then(|| survey(&loaded));
-    let staged = stage(&loaded, names.as_mut(), &beside)
+    let mut staged = stage(&loaded, names.as_mut(), &beside)
         .with_context(|| format!("cannot write in {}", beside.display()))?;
+    staged.manifest.recurrence = recurrence(&loaded);
     let file = output.unwrap_or_else(|| staged.default_name());
     check_free(&file, force)?;
     let size =

@@ -2,7 +2,7 @@
 
 use super::archive::{Kind, LOGS, Member, Unpacked};
 use super::hiding::Hiding;
-use crate::explain::{Loaded, recurrence};
+use crate::explain::Loaded;
 use anyhow::{Context, Result};
 use rankle_logs::naming::speakers;
 use rankle_record::{Entry, Opened, Writer};
@@ -95,7 +95,7 @@ pub fn spool(pipe: &Path) -> Result<Unpacked> {
         Some(name) => (name.to_string_lossy(), Box::new(File::open(pipe)?)),
         None => ("stdin".into(), Box::new(io::stdin())),
     };
-    let mut hiding = Hiding::new(&[], &[]);
+    let mut hiding = Hiding::default();
     let rewrite = |line: &str| {
         hiding.learn(line);
         hiding.line(line)
@@ -107,7 +107,7 @@ pub fn spool(pipe: &Path) -> Result<Unpacked> {
 
 pub fn stage(loaded: &Loaded, mut names: Option<&mut Names>, within: &Path) -> Result<Unpacked> {
     let (files, mut staged) = (&loaded.files, Unpacked::new(within)?);
-    (staged.manifest.redacted, staged.manifest.recurrence) = (names.is_some(), recurrence(loaded));
+    staged.manifest.redacted = names.is_some();
     let renamed = |name: &str, names: &mut Option<&mut Names>| match names {
         Some(names) => names.file_name(name),
         None => name.to_owned(),
@@ -120,7 +120,9 @@ pub fn stage(loaded: &Loaded, mut names: Option<&mut Names>, within: &Path) -> R
         staged.add(Kind::Record, path, |file| copy_record(opened, file, names.as_deref_mut()))?;
     }
 
-    let mut hiding = Hiding::new(&loaded.logs, &files.logs);
+    let mut hiding = Hiding::default();
+    hiding.spare(&loaded.logs);
+    hiding.learn_files(&files.logs);
     let all = Vec::from_iter(files.logs.iter().chain(&files.flight));
     let shown = Vec::from_iter(all.iter().map(|file| PathBuf::from(files.plain(&file.to_string_lossy()))));
     let mut taken = HashSet::new();

@@ -22,6 +22,11 @@ fn hosts(log: &Log) -> impl Iterator<Item = &str> {
 pub fn survey(loaded: &Loaded) -> Names {
     let mut survey = Survey::default();
     [TABLE, users_rows()].into_iter().for_each(|rules| survey.landmarks(rules));
+    let catalogue = catalogue();
+    let producers = catalogue.producers.iter().map(|producer| producer.name.replace(' ', "/") + "/");
+    producers.for_each(|folders| survey.landmarks(&folders));
+    catalogue.literal_texts().iter().for_each(|text| survey.code(&String::from_utf8_lossy(text)));
+
     survey.host(&rankle_watch::node_name());
     nix::unistd::User::from_uid(nix::unistd::getuid())
         .into_iter()
@@ -37,11 +42,6 @@ pub fn survey(loaded: &Loaded) -> Names {
         hosts(log).collect::<std::collections::HashSet<_>>().into_iter().for_each(|host| survey.host(host));
         frames(log).for_each(|frame| survey.frame(frame));
     }
-    let catalogue = catalogue();
-    catalogue
-        .producers
-        .iter()
-        .for_each(|producer| survey.landmarks(&(producer.name.replace(' ', "/") + "/")));
     for file in &loaded.files.logs {
         let mut last = None;
         let mut listener = |line: &Line| {

@@ -1,5 +1,6 @@
 //! Reads what each path holds, and diagnoses it.
 
+use super::issue::Printed;
 use super::sorting::{self, Sorted, cannot_read};
 use super::symbols;
 use crate::bundle::Unpacked;
@@ -19,12 +20,15 @@ const COMPLAINTS: usize = 10;
 
 #[derive(Default)]
 pub struct Request<'a> {
+    /// With none, the newest record is read.
     pub paths: &'a [PathBuf],
     pub exes: &'a [PathBuf],
     pub debug_dirs: &'a [PathBuf],
     pub verbose: bool,
     /// With one, only the newest job's logs are read.
     pub listener: Option<Listener<'a>>,
+    /// The settings that the logs print are wanted.
+    pub printed: bool,
     /// What comes from a pipe must be there to be read again.
     pub spool: bool,
 }
@@ -50,15 +54,19 @@ pub struct Loaded {
     pub logs: Vec<Log>,
     pub reports: Vec<Report>,
     pub files: Files,
+    /// If it was wanted, and the logs are of one job that has no record.
+    pub printed: Option<Printed>,
     /// Something could not be read, and the user has been told.
     pub has_failed: bool,
 }
 
-pub fn load(Request { paths, exes, debug_dirs, verbose, listener, spool }: Request) -> Result<Loaded> {
+pub fn load(
+    Request { paths, exes, debug_dirs, verbose, listener, printed, spool }: Request,
+) -> Result<Loaded> {
     let paths = &Vec::from_iter(paths.iter().map(|path| crate::runs::records::locate(path)));
-    let mut sorted = sorting::sort(paths, spool);
+    let mut sorted = if paths.is_empty() { sorting::newest_record()? } else { sorting::sort(paths, spool) };
     sorted.cores.binaries.extend(exes.iter().cloned());
-    let (mut loaded, failures) = read(sorted, paths, listener);
+    let (mut loaded, failures) = read(sorted, paths, listener, printed);
     warn(&loaded);
     for log in &mut loaded.logs {
         symbols::resolve(log, exes, debug_dirs)?;
@@ -73,7 +81,12 @@ pub fn load(Request { paths, exes, debug_dirs, verbose, listener, spool }: Reque
 }
 
 /// Also returns what could not be read. The only reports as yet are those on flight-recorder dumps.
-pub fn read(mut sorted: Sorted, named: &[PathBuf], listener: Option<Listener>) -> (Loaded, Vec<String>) {
+pub fn read(
+    mut sorted: Sorted,
+    named: &[PathBuf],
+    listener: Option<Listener>,
+    wants_printed: bool,
+) -> (Loaded, Vec<String>) {
     let mut failures = std::mem::take(&mut sorted.failures);
     let flight = rankle_flight::explain(&sorted.flight);
     failures.extend(flight.unreadable.iter().map(|(path, why)| cannot_read(path, why)));
@@ -84,7 +97,14 @@ pub fn read(mut sorted: Sorted, named: &[PathBuf], listener: Option<Listener>) -
     let unreadable = cores.unreadable.iter().filter(|(path, _)| matters(path));
     failures.extend(unreadable.map(|(path, why)| cannot_read(path, why)));
 
-    let reading = read_logs(&sorted.logs, listener);
+    let jobs = HashSet::<String>::from_iter(
+        sorted.logs.iter().filter(|_| wants_printed).filter_map(|file| rankle_logs::job_in_name(file, false)),
+    );
+    let mut printed = (wants_printed && sorted.records.is_empty() && jobs.len() < 2).then(Printed::default);
+    let reading = match &mut printed {
+        Some(printed) => read_logs(&sorted.logs, Some(&mut |line| printed.hear(line))),
+        None => read_logs(&sorted.logs, listener),
+    };
     failures.extend(reading.unreadable.iter().map(|(path, why)| cannot_read(path, why)));
     failures.extend(unused(named, &sorted, &reading));
 
@@ -97,7 +117,7 @@ pub fn read(mut sorted: Sorted, named: &[PathBuf], listener: Option<Listener>) -
         texts.for_each(|text| *text = files.plain(text));
     }
     let (records, reports) = (sorted.records, flight.reports);
-    (Loaded { records, cores: cores.run, logs, reports, files, has_failed: false }, failures)
+    (Loaded { records, cores: cores.run, logs, reports, files, printed, has_failed: false }, failures)
 }
 
 pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, verbose: bool) {
@@ -175,13 +195,15 @@ fn unused(named: &[PathBuf], sorted: &Sorted, reading: &Reading) -> Vec<String> 
     let binary = HashSet::<&PathBuf>::from_iter(&reading.binary);
     let has_cores = !sorted.cores.cores.is_empty();
     let mut complaints = Vec::new();
-    let is_unpacked =
-        |file: &&PathBuf| sorted.unpacked.iter().any(|unpacked| file.starts_with(&unpacked.folder));
+    let is_unpacked = |file: &&PathBuf| sorted.unpacked.iter().any(|unpacked| unpacked.has(file));
     for path in named.iter().chain(reading.binary.iter().filter(is_unpacked)) {
         let is_program = sorted.cores.binaries.contains(path);
         let is_empty_core =
             sorted.cores.impostors.iter().any(|(file, _)| file == path) && !sorted.logs.contains(path);
-        if binary.contains(path) || is_empty_core {
+        if binary.contains(path) && (path == Path::new("-") || is_unpacked(&path)) {
+            complaints
+                .push(cannot_read(path, "it is not text; a record, bundle or core must be named as a file"));
+        } else if binary.contains(path) || is_empty_core {
             complaints.push(explain(path, "it is neither text, a record nor a core; if it is packed other than with gzip or zstd, unpack it"));
         } else if is_program && !has_cores {
             complaints.push(cannot_read(
@@ -196,7 +218,7 @@ fn unused(named: &[PathBuf], sorted: &Sorted, reading: &Reading) -> Vec<String> 
         if !has_log && !serves_cores {
             complaints.push(explain(
                 folder,
-                "it has no log, stack dump, record, core file or flight-recorder dump",
+                "it has no log, stack dump, record, core file or flight-recorder dump; a bundle must be named itself",
             ));
         }
     }

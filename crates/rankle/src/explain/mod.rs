@@ -1,16 +1,20 @@
 //! `rankle explain`: prints the verdicts on what the paths hold.
 
 mod handover;
+mod issue;
 mod load;
 mod page;
+mod recurrence;
 mod sorting;
 mod symbols;
 
-pub use handover::{recurrence, reload};
+pub use handover::reload;
 pub use load::{Loaded, Request, catalogue, load};
+pub use recurrence::recurrence;
 pub use symbols::resolve;
 
 use crate::arguments::Explain;
+use crate::bundle::Hiding;
 use crate::{FAILED, complain, print, show};
 use anyhow::Result;
 use page::Sources;
@@ -19,7 +23,8 @@ use rankle_report::Length;
 pub fn explain(arguments: Explain) -> Result<()> {
     let Explain { paths, exes, debug_dirs, style, redact, markdown, html, .. } = &arguments;
     let (verbose, spool) = (style.verbose, *redact || *markdown || html.is_some());
-    let mut loaded = load(Request { paths, exes, debug_dirs, verbose, listener: None, spool })?;
+    let printed = *markdown && !*redact;
+    let mut loaded = load(Request { paths, exes, debug_dirs, verbose, listener: None, printed, spool })?;
     if !loaded.reports.is_empty() {
         if *redact {
             loaded = handover::redacted(&loaded, &arguments)?;
@@ -41,12 +46,17 @@ fn write(loaded: &mut Loaded, arguments: &Explain) -> Result<()> {
     let Explain { paths, style, .. } = arguments;
     if let Some(file) = &arguments.html {
         let mut reports = std::mem::take(&mut loaded.reports);
-        handover::hide_secrets(loaded, &mut reports);
+        // The redacted copies have no secrets.
+        if !arguments.redact {
+            let mut hiding = Hiding::default();
+            hiding.learn_files(&loaded.files.logs);
+            hiding.reports(&loaded.logs, &mut reports);
+        }
         let sources =
             if arguments.redact { Sources::Omit } else { Sources::Quote { records: &loaded.records } };
         page::write(file, &reports, paths, sources)
     } else if arguments.markdown {
-        print(&handover::markdown(loaded))
+        print(&issue::markdown(loaded))
     } else if arguments.folded {
         let stacks = rankle_report::folded(
             &loaded.reports,

@@ -1,6 +1,8 @@
 //! Sorts what the user has named into records, cores, flight-recorder dumps and logs, and opens bundles.
 
 use crate::bundle::{self, Kind, Unpacked};
+use crate::complain;
+use anyhow::{Result, ensure};
 use rankle_record::{Error, Opened};
 use rankle_watch::CoreSearch;
 use std::collections::HashSet;
@@ -21,6 +23,24 @@ pub struct Sorted {
 
 pub fn cannot_read(path: &Path, why: &str) -> String {
     format!("cannot read {}: {why}", path.display())
+}
+
+/// For a command without paths. It takes nothing else from the folder, which may be any.
+pub fn newest_record() -> Result<Sorted> {
+    let (folder, mut sorted) = (rankle_watch::records_folder(), Sorted::default());
+    ensure!(
+        folder.exists() && sorted.add_record(&folder),
+        "there is no record in {}; name a record or a log, or - for standard input",
+        folder.display()
+    );
+    if let Some((_, opened)) = sorted.records.first_mut() {
+        let which = match std::mem::take(&mut opened.other_runs).len() {
+            0 => "the only record".to_owned(),
+            others => format!("the newest of {} records", others + 1),
+        };
+        complain(&format!("no path is named, so this is {which}: {}", opened.file.display()));
+    }
+    Ok(sorted)
 }
 
 pub fn sort(paths: &[PathBuf], spool: bool) -> Sorted {
@@ -81,7 +101,7 @@ impl Sorted {
         self.unpacked.push(unpacked);
     }
 
-    fn add_opened(&mut self, path: &Path, opened: anyhow::Result<Unpacked>) {
+    fn add_opened(&mut self, path: &Path, opened: Result<Unpacked>) {
         match opened {
             Ok(unpacked) => self.add_unpacked(unpacked),
             Err(error) => self.failures.push(cannot_read(path, &format!("{error:#}"))),

@@ -78,7 +78,10 @@ fn nothing_is_overwritten_or_left_behind() {
     refuses(&lab, "rankle bundle", "there is no record in rankle-runs");
     refuses(&lab, "rankle bundle job.log gone.log", "nothing was packed");
     refuses(&lab, "rankle bundle job.log -o job.log --force", "is no bundle");
+    refuses(&lab, "rankle bundle job.log -o gone/b.tgz", "there is no folder");
     lab.run("rankle bundle job.log").expect_code(0);
+    refuses(&lab, "rankle explain - < job.rankle.tar.gz", "must be named as a file");
+    refuses(&lab, "rankle explain --markdown - < job.rankle.tar.gz", "must be named as a file");
     refuses(&lab, "rankle bundle job.log", "add --force");
     lab.run("rankle bundle job.log --force").expect_code(0);
     lab.run("rankle explain job.rankle.tar.gz gone.log").expect_code(2);

@@ -14,7 +14,7 @@ SLURM_JOB_ACCOUNT=phy240017
 SLURM_JOB_NODELIST=tuxedo[01-04]
 UCX_TLS=rc,sm
 export WANDB_API_KEY=open-sesame-42
-connecting to tuxedo01.hpc.uni-x.edu (10.44.3.7) with open-sesame-42; mail marlowe@uni-x.edu
+connecting to tuxedo01.hpc.uni-x.edu (10.44.3.7) with open-sesame-42; mail marlowe@uni-x.edu from /scratch/kit.marlo
 solver: /scratch/marlowe/fusion-thesis/src/hydro.c:212: limit_slopes: Assertion `rho > 0' failed: open-sesame-42
 [tuxedo03:4021] *** Process received signal ***
 [tuxedo03:4021] Signal: Aborted (6)
@@ -24,7 +24,8 @@ solver: /scratch/marlowe/fusion-thesis/src/hydro.c:212: limit_slopes: Assertion 
 [tuxedo03:4021] *** End of error message ***
 srun: error: tuxedo03: task 17: Aborted (core dumped)
 ";
-pub const NAMES: [&str; 6] = ["marlowe", "phy240017", "tuxedo", "uni-x", "10.44.3.7", "fusion-thesis"];
+pub const NAMES: [&str; 7] =
+    ["marlo", "webcache", "phy240017", "tuxedo", "uni-x", "10.44.3.7", "fusion-thesis"];
 
 #[track_caller]
 pub fn output(lab: &Lab, line: &str) -> String {
@@ -43,8 +44,8 @@ pub fn crash(lab: &Lab, name: &str) {
         fs::create_dir_all(&folder).unwrap();
         fs::rename(lab.path(&lab.build("last_words.c", &[])), folder.join("solver")).unwrap();
     }
-    let site =
-        "USER=marlowe SBATCH_ACCOUNT=phy240017 MASTER_ADDR=tuxedo01.hpc.uni-x.edu PEER=10.44.3.7 UCX_TLS=tcp";
+    let site = "USER=marlowe SBATCH_ACCOUNT=phy240017 MASTER_ADDR=tuxedo01.hpc.uni-x.edu PEER=10.44.3.7 UCX_TLS=tcp \
+         https_proxy=http://webcache:3128 REPO=git@github.com:kitmarlo/fusion-thesis.git UCX_LOG_FILE=/data/k.marlo";
     let job =
         format!("cd {}; {site} rankle run --out ../../runs/{name} -- ./solver </dev/null", folder.display());
     lab.run(&format!("sh -c '{job}'")).expect_code(134);
@@ -113,6 +114,10 @@ fn an_issue_from_a_log_says_what_is_unknown() {
     }
     assert_lacks(&issue, &["open-sesame"]);
     assert_eq!(output(&lab, "rankle explain --markdown - < stdin"), issue);
+
+    let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\nValueError: no\n";
+    fs::write(lab.path("four.log"), trace.repeat(4)).unwrap();
+    assert_mentions(&output(&lab, "rankle explain --markdown four.log"), &["at least 4 ranks"]);
 }
 
 #[test]
@@ -172,4 +177,34 @@ fn every_form_of_report_can_be_redacted() {
             .find(|left| left.to_string_lossy().contains("/.rankle-")),
         None
     );
+}
+
+#[test]
+fn without_a_path_it_is_the_newest_record_and_nothing_else() {
+    let lab = Lab::idle();
+    fs::create_dir(lab.path("runs")).unwrap();
+    fs::write(lab.path("runs/job.log"), LOG).unwrap();
+    let bare = |command: &str| lab.run(&format!("env RANKLE_DIR=runs rankle {command}"));
+    for command in ["explain", "bundle"] {
+        assert_mentions(&bare(command).expect_code(2).stderr, &["there is no record in runs"]);
+    }
+    lab.run("rankle run --out runs/good -- true").expect_code(0);
+    assert_mentions(&bare("explain").expect_code(0).stderr, &["the only record: runs/good/"]);
+    crash(&lab, "a");
+    for command in ["explain", "bundle"] {
+        assert_mentions(&bare(command).expect_code(0).stderr, &["the newest of 2 records: runs/a/"]);
+    }
+    assert_eq!(bare("explain --markdown").stdout, output(&lab, "rankle explain --markdown runs/a"));
+    assert_lacks(&bare("bundle -o b.tgz").expect_code(0).stdout, &["job.log"]);
+}
+
+#[test]
+fn an_issue_from_several_jobs_has_the_settings_of_the_one_that_failed() {
+    let lab = Lab::idle();
+    fs::write(lab.path("slurm-41.out"), LOG).unwrap();
+    fs::write(lab.path("slurm-42.out"), "UCX_TLS=tcp\ndone\n").unwrap();
+    let issue = output(&lab, "rankle explain --markdown slurm-41.out slurm-42.out");
+    assert_mentions(&issue, &["UCX_TLS=rc,sm"]);
+    assert_mentions(&issue, &["1 of 2 runs"]);
+    assert_lacks(&issue, &["UCX_TLS=tcp", "open-sesame"]);
 }
