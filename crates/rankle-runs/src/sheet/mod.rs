@@ -54,6 +54,10 @@ pub(crate) fn is_factor(heading: &str) -> bool {
     words::role(heading) == Role::Factor || ["nodes", "ranks"].contains(&heading)
 }
 
+pub fn is_date(text: &str) -> bool {
+    dates::read([(0, text)].into_iter(), None).is_ok_and(|dates| !dates.is_empty())
+}
+
 pub fn write(table: &Table) -> Result<String> {
     let header =
         OWN.map(str::to_owned).into_iter().chain(table.columns.iter().map(|column| label(&column.key)));

@@ -29,6 +29,12 @@ pub fn is_named_as_log(file: &Path) -> bool {
         || parts(file).iter().any(|part| part == "log" || STREAMS.contains(&&**part))
 }
 
+/// `good_131072.out` and `bad_131072.out` are two runs, as are two of `20260301`.
+fn is_size_or_day(job: &str) -> bool {
+    let is_size = job.parse::<u64>().is_ok_and(|size| size % 1024 == 0 || size % 10_000 == 0);
+    is_size || job.len() == 8 && rankle_runs::sheet::is_date(job)
+}
+
 /// The files of one run have the same job in their names, or are its ranks', or its stdout and stderr.
 /// Each run comes under a path that stays the same when it is imported again.
 fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> {
@@ -37,7 +43,8 @@ fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> 
     let mut runs: BTreeMap<_, Vec<PathBuf>> = BTreeMap::new();
     for (file, writer) in files.iter().zip(naming::speakers(&files)) {
         let (is_a_ranks, mut name) = (writer.rank.or(writer.pid).is_some(), parts(file));
-        let job = job_in_name(file, is_a_ranks);
+        let is_slurms = name[0].starts_with("slurm");
+        let job = job_in_name(file, is_a_ranks).filter(|job| is_slurms || !is_size_or_day(job));
         name.pop_if(|last| STREAMS.contains(&&**last));
         let mut place =
             file.with_file_name(if job.is_some() || is_a_ranks { String::new() } else { name.join(".") });
@@ -120,4 +127,16 @@ pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<V
         rows.push((if is_folder { place } else { files[0].clone() }, run));
     }
     Ok(rows)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_size_or_a_day_in_two_names_is_no_job() {
+        let count = |names: [&str; 2]| super::runs(&names.map(Into::into)).len();
+        assert_eq!(count(["good_131072.out", "bad_131072.out"]), 2);
+        assert_eq!(count(["good-20260301.out", "bad-20260301.out"]), 2);
+        assert_eq!(count(["good_131072.out", "good_131072.err"]), 1);
+        assert_eq!(count(["output_48213.out", "errors_48213.err"]), 1);
+    }
 }
