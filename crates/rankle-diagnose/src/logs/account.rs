@@ -5,7 +5,7 @@ use super::cause::Story;
 use super::sign::{NEAR, Sign, Signs, Standing};
 use super::{last_words, sentence, silence, sizes, traces};
 use crate::draft::shell_word;
-use rankle_model::log::{Place, Quote, Scope, Sighting, Trace};
+use rankle_model::log::{Place, Quote, Scope, Sighting};
 use rankle_model::{Certainty, Evidence, Finding, Frame, Kind, counted};
 
 /// What a screen has room for: lines of the log, and names of hosts.
@@ -43,9 +43,11 @@ struct Account<'s, 'a> {
     deed: String,
     /// Conclusions, which come after the lines that they are drawn from.
     remarks: Vec<String>,
+    backtrace: Option<Place>,
 }
 
-pub fn finding(story: &Story, signs: &Signs, roster: &Roster) -> Finding {
+/// Also returns where the backtrace of that failure begins.
+pub fn finding(story: &Story, signs: &Signs, roster: &Roster) -> (Finding, Option<Place>) {
     let lead = story.lead;
     // A copy may have lost its words among other ranks' lines.
     let is_wordless =
@@ -80,7 +82,8 @@ pub fn finding(story: &Story, signs: &Signs, roster: &Roster) -> Finding {
         next_steps: lead.advice.clone(),
         spare: None,
     };
-    let mut account = Account { story, signs, blame, finding, deed: lead.says.clone(), remarks: Vec::new() };
+    let (deed, remarks) = (lead.says.clone(), Vec::new());
+    let mut account = Account { story, signs, blame, finding, deed, remarks, backtrace: None };
     lead.event.quotes.iter().for_each(|quote| account.quote(quote));
     account.own_words();
     account.size();
@@ -101,7 +104,8 @@ pub fn finding(story: &Story, signs: &Signs, roster: &Roster) -> Finding {
     }
     let repeats = Vec::from_iter(signs.all.iter().filter(|sign| sign.event.identity == lead.event.identity));
     account.remarks.extend(times(&repeats).map(|times| format!("the message comes {times}")));
-    account.finish(phase, roster)
+    let backtrace = account.backtrace;
+    (account.finish(phase, roster), backtrace)
 }
 
 impl<'a> Account<'_, 'a> {
@@ -217,7 +221,9 @@ impl<'a> Account<'_, 'a> {
         };
         let deaths =
             std::iter::once(lead).chain(self.story.cast.iter().copied().filter(is_same_death).take(3));
-        let trace: Option<&Trace> = deaths.into_iter().find_map(|sign| traces::of(sign.event, log));
+        let seen = deaths.into_iter().find_map(|sign| traces::seen_with(sign.event, log));
+        let trace = seen.map(|(trace, _)| trace);
+        self.backtrace = seen.map(|(_, sighting)| sighting.place);
         let own = trace.and_then(|trace| Some((trace, traces::own_frame(trace)?)));
         let field = |name: &str| lead.event.fields.get(name).cloned();
         let named = field("file").map(|file| Frame {

@@ -23,7 +23,7 @@ use crate::Detail;
 use blame::Roster;
 use cause::Story;
 use merge::merge;
-use rankle_model::log::{Log, Speaker, Trace};
+use rankle_model::log::{Log, Place, Speaker, Trace};
 use rankle_model::{Certainty, Finding, Report};
 use sign::{Signs, Standing};
 use std::collections::HashMap;
@@ -75,11 +75,11 @@ fn of_the_job(log: &Log, roster: &Roster, detail: Detail) -> Report {
     };
     let findings = Vec::from_iter(stories.iter().map(|story| account::finding(story, &signs, roster)));
     // Often only the launcher says whose message it was, and so whose backtrace.
-    let label = |(Story { lead, .. }, finding): (&Story, &Finding)| {
-        let is_own = matches!(lead.standing, Standing::Cause | Standing::Stop) && lead.event.peers.is_empty();
+    let label = |(Story { lead, .. }, (finding, backtrace)): (&Story, &(Finding, Option<Place>))| {
+        let is_own = lead.standing != Standing::Victim && lead.event.peers.is_empty();
         let rank =
             finding.ranks.first().filter(|_| is_own && lead.event.count == 1 && finding.ranks.len() == 1)?;
-        Some((traces::place_of(lead.event, log)?, rank))
+        Some(((*backtrace)?, rank))
     };
     let labels = HashMap::<_, _>::from_iter(stories.iter().zip(&findings).filter_map(label));
     let rank_of = |speaker: &Speaker, place| roster.rank(speaker).or_else(|| labels.get(&place).copied());
@@ -88,7 +88,7 @@ fn of_the_job(log: &Log, roster: &Roster, detail: Detail) -> Report {
         true => Report::default(),
         false => traces::draw(log, &rank_of, &note, detail),
     };
-    report.findings = findings;
+    report.findings = findings.into_iter().map(|(finding, _)| finding).collect();
     report.warnings = warnings::of(&signs, &stories, roster);
     report.outcome = silence::outcome(&signs);
     report.notes.extend(log.notes.iter().cloned());
@@ -117,7 +117,7 @@ fn own_verdicts(log: &Log, roster: &Roster) -> Vec<Finding> {
         };
         let certainty =
             [Certainty::Proven, Certainty::Likely].into_iter().find(stated).unwrap_or(Certainty::Possible);
-        account::finding(&Story { lead, certainty, cast: vec![lead] }, &signs, roster)
+        account::finding(&Story { lead, certainty, cast: vec![lead] }, &signs, roster).0
     };
     signs.all.iter().map(finding).collect()
 }

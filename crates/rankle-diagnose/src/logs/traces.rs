@@ -7,18 +7,14 @@ mod picture;
 mod tests;
 
 pub use blame::{own_frame, phase};
+pub use owner::seen_with;
 pub use picture::draw;
-use rankle_model::log::{Event, Log, Place, Speaker, Trace};
+use rankle_model::log::{Event, Log, Speaker, Trace};
 use std::collections::{BTreeSet, HashSet};
 
 /// The backtrace that the first speaker of a message printed with it.
 pub fn of<'a>(event: &Event, log: &'a Log) -> Option<&'a Trace> {
-    owner::seen_with(event, log).map(|(trace, _)| trace)
-}
-
-/// Where that backtrace begins.
-pub fn place_of(event: &Event, log: &Log) -> Option<Place> {
-    owner::seen_with(event, log).map(|(_, seen)| seen.place)
+    seen_with(event, log).map(|(trace, _)| trace)
 }
 
 /// The program's functions in which the speakers of a message died, by the backtrace that each printed with it.

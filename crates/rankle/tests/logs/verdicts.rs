@@ -118,18 +118,20 @@ fn a_lost_peer_is_not_blamed_on_the_rank_that_tells() {
 
 #[test]
 fn a_backtrace_without_a_label_is_drawn_for_the_rank_that_the_launcher_names() {
-    let report = explain(
-        "[n02:4105] *** Process received signal ***
-[n02:4105] Signal: Segmentation fault (11)
+    for last_words in ["", "wave: wave.c:40: advance: Assertion `dt > 0' failed: no step\n"] {
+        let report = explain(format!(
+            "{last_words}[n02:4105] *** Process received signal ***
+[n02:4105] Signal: Aborted (6)
 [n02:4105] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f01aa43c050]
 [n02:4105] [ 1] ./wave(advance+0x41)[0x401c41]
 [n02:4105] [ 2] ./wave(main+0x90)[0x401290]
 [n02:4105] *** End of error message ***
-mpirun noticed that process rank 5 with PID 0 on node n02 exited on signal 11 (Segmentation fault).
-",
-    );
-    let drawn = Vec::from_iter(report.paths.iter().map(|path| (path.ranks.to_string(), path.unranked)));
-    assert_eq!(drawn, [("5".to_owned(), 0)], "{}", shown(&report));
+mpirun noticed that process rank 5 with PID 0 on node n02 exited on signal 6 (Aborted).
+"
+        ));
+        let drawn = Vec::from_iter(report.paths.iter().map(|path| (path.ranks.to_string(), path.unranked)));
+        assert_eq!(drawn, [("5".to_owned(), 0)], "{}", shown(&report));
+    }
 }
 
 #[test]
