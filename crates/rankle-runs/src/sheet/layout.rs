@@ -71,12 +71,13 @@ pub fn roles(header: &Row, body: &[&Row], is_export: bool) -> Vec<Role> {
     let mut roles: Vec<Role> = Vec::new();
     for (column, heading) in header.cells.iter().enumerate() {
         let (role, cells) = (words::role(heading), filled(body, column));
-        let is_answer = |cell: &str| cell.split([' ', ',']).next().and_then(words::answer).is_some();
+        let is_answer = |cell: &str| {
+            let opens = cell.split([' ', ',']).next().and_then(words::answer).is_some();
+            words::named(cell).is_some() || opens && words::outcome(role, cell).is_some()
+        };
         roles.push(match role {
             // An `error` may be its message.
-            Role::Question(_) if !heading.ends_with('?') && !most(column, &is_answer) => {
-                if most(column, &|cell| words::named(cell).is_some()) { role } else { Role::Note }
-            }
+            Role::Question(_) if !heading.ends_with('?') && !most(column, &is_answer) => Role::Note,
             Role::Name if !is_export && HashSet::<&&str>::from_iter(&cells).len() < cells.len() => {
                 Role::Factor
             }

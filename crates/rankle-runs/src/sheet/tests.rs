@@ -121,10 +121,10 @@ fn lists_versions_and_gaps_are_left_as_they_are() {
 
 #[test]
 fn what_cannot_be_known_is_named() {
-    let undone = ["ran 10 min", "failed to reproduce", "hang fixed", "finished with NaN", "ok, cancelled"];
+    let undone = ["ran 10 min", "failed to reproduce", "hang fixed", "finished with nan", "ok, cancelled"];
     for word in ["yes", "timeout", "ok but then hung", "ran out of time", "hang?"].into_iter().chain(undone) {
         assert!(
-            plain(&format!("a,result\n1,ok\n2,{word}\n")).contains(&format!("{word:?} (line 3)")),
+            plain(&format!("a,result\n1,ok\n2,{word:?}\n")).contains(&format!("{word:?} (line 3)")),
             "{word}"
         );
     }
