@@ -62,11 +62,18 @@ impl Read for Bounded<'_> {
     }
 }
 
-/// Whether a file's start has too many control characters for text. NUL bytes are no sign, since
-/// a log that two nodes append to has long runs of them.
+/// The one folder in a bundle. Its name is the first thing in the archive.
+pub const BUNDLE: &str = "rankle-bundle";
+
+pub fn is_bundle(start: &[u8]) -> bool {
+    start.starts_with(BUNDLE.as_bytes()) && start.get(257..262) == Some(b"ustar")
+}
+
+/// Whether a file's start is a bundle's, or has too many control characters for text. NUL bytes are no
+/// sign, since a log that two nodes append to has long runs of them.
 pub fn is_binary(start: &[u8]) -> bool {
     let start = &start[..start.len().min(4096)];
     let is_odd = |byte: u8| byte.is_ascii_control() && !b"\0\t\n\r\x1b\x07\x08\x0c".contains(&byte);
     let odd = start.iter().filter(|&&byte| is_odd(byte)).count();
-    odd >= 8 && odd * 25 > start.iter().filter(|&&byte| byte != 0).count()
+    is_bundle(start) || odd >= 8 && odd * 25 > start.iter().filter(|&&byte| byte != 0).count()
 }

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 pub const VERSION: u32 = 1;
 const ENDING: &str = ".rankle.tar.gz";
 /// The one folder in the archive, and the first file in that.
-const TOP: &str = "rankle-bundle";
+const TOP: &str = rankle_logs::copy::BUNDLE;
 const MANIFEST: &str = "manifest.json";
 pub const LOGS: &str = "logs/";
 
