@@ -110,6 +110,13 @@ pub struct Pulse {
     pub course: Course,
 }
 
+impl Pulse {
+    /// Whether it is a launch's last, with its whole course. No later pulse replaces it.
+    pub fn ends_course(&self) -> bool {
+        self.ranks.is_empty() && !self.course.is_empty()
+    }
+}
+
 /// What the coordinator asks of the agents.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -39,7 +39,8 @@ pub fn encode(entry: &Entry, out: &mut Vec<u8>) -> io::Result<()> {
         None => {
             let mut deflater = DeflateEncoder::new(Vec::new(), flate2::Compression::fast());
             deflater.write_all(&serde_json::to_vec(entry)?)?;
-            (if matches!(entry, Entry::Pulse(_)) { PULSE } else { JSON }, deflater.finish()?)
+            let is_passing = matches!(entry, Entry::Pulse(pulse) if !pulse.ends_course());
+            (if is_passing { PULSE } else { JSON }, deflater.finish()?)
         }
     };
     out.extend(MARK);
@@ -162,6 +163,15 @@ mod tests {
         let kept = thinned(&bytes, &mut Vec::new());
         assert_eq!(decode(&kept).0, [note, pulse(3), Entry::Goodbye]);
         assert!(kept.ends_with(b"torn"));
+    }
+
+    #[test]
+    fn a_launchs_whole_course_outlives_its_launchers_pulses() {
+        let last =
+            crate::Pulse { step: 7, course: rankle_model::Course(vec![(1, 2, 3)]), ..Default::default() };
+        let (entries, mut bytes) = ([last, Default::default()].map(Entry::Pulse), Vec::new());
+        entries.iter().for_each(|entry| encode(entry, &mut bytes).unwrap());
+        assert_eq!(decode(&thinned(&bytes, &mut Vec::new())).0, entries);
     }
 
     #[test]

@@ -83,7 +83,7 @@ impl Coordinator {
         self.without_ranks.take_if(|_| pulse.step != ALONE);
         let period = self.session.period().max(Duration::from_secs(15));
         let is_due = match pulse.ranks.is_empty() {
-            true => !pulse.course.is_empty() && self.courses_ended.insert(pulse.step),
+            true => pulse.ends_course() && self.courses_ended.insert(pulse.step),
             false => self.pulse_written.is_none_or(|at| at.elapsed() >= period),
         };
         if local && is_due {

@@ -9,8 +9,7 @@ use rankle_report::html;
 use serde_json::json;
 use std::fs;
 
-on_mpis!(alone [any]: a_real_hang_is_explored_by_keyboard);
-on_mpis!([any]: a_small_cycle_is_drawn_rank_by_rank);
+on_mpis!([any]: a_real_hang_is_explored_by_keyboard, a_small_cycle_is_drawn_rank_by_rank);
 
 fn page(lab: &Lab, inputs: &str) -> String {
     let run = lab.run(&format!("rankle explain {inputs} --html page.html")).expect_code(0);
