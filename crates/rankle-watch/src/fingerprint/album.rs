@@ -153,17 +153,18 @@ impl Album {
         if old.is_some_and(|old| old.sitter.role > sitter.role) {
             return;
         }
-        let Some(mut reading) = Reading::take(sitter.pid, &mut self.binaries, sitter.rank == 0) else {
+        let last = old
+            .filter(|old| old.sitter.pid == sitter.pid && old.sitter.rank == sitter.rank)
+            .map(|old| &old.reading);
+        let Some(mut reading) = Reading::take(sitter.pid, last, &mut self.binaries, sitter.rank == 0) else {
             return;
         };
         if let Some((_, limits)) = sitter.first_limits.as_ref().filter(|first| first.0 == sitter.pid) {
             reading.limits = limits.to_string();
         }
-        if let Some(old) = old.filter(|old| old.sitter.pid == sitter.pid && old.sitter.rank == sitter.rank) {
-            reading.now = reading
-                .now
-                .or_else(|| old.reading.now.clone().filter(|_| old.reading.start == reading.start));
-            if old.reading == reading {
+        if let Some(last) = last {
+            reading.now = reading.now.or_else(|| last.now.clone().filter(|_| last.start == reading.start));
+            if *last == reading {
                 return;
             }
         }

@@ -22,17 +22,39 @@ pub struct Reading {
     pub limits: String,
     /// The executable is the first.
     pub binaries: Vec<Arc<Binary>>,
+    layout: Layout,
+    environ: Option<u64>,
+}
+
+/// What changes with any `exec`, `dlopen` or `dlclose`, and is much cheaper to read than the mappings.
+#[derive(PartialEq)]
+struct Layout {
+    auxiliary: Option<Vec<u8>>,
+    library_size: Vec<u32>,
 }
 
 impl Reading {
     /// `None` if the process has gone before the end. With `for_versions`, some libraries' files are opened.
-    pub fn take(pid: u32, known: &mut Binaries, for_versions: bool) -> Option<Reading> {
+    pub fn take(
+        pid: u32,
+        last: Option<&Reading>,
+        known: &mut Binaries,
+        for_versions: bool,
+    ) -> Option<Reading> {
         let executable = || std::fs::read_link(format!("/proc/{pid}/exe")).ok();
         let before = executable()?;
         let (start, limits) = (procfs::read(pid, "environ")?, procfs::text(pid, "limits")?);
-        let (binaries, environ) = known.of(pid, &before.to_string_lossy(), for_versions);
+        let layout = Layout {
+            auxiliary: procfs::read(pid, "auxv"),
+            library_size: procfs::status_numbers(pid, "VmLib"),
+        };
+        let (binaries, environ) = match last.filter(|last| last.layout == layout && last.environ.is_some()) {
+            Some(last) => (last.binaries.clone(), last.environ),
+            None => known.of(pid, &before.to_string_lossy(), for_versions),
+        };
         let now = environ.and_then(|address| variables_at(pid, address));
-        let reading = Reading { start, now, arguments: procfs::arguments(pid), limits, binaries };
+        let reading =
+            Reading { start, now, arguments: procfs::arguments(pid), limits, binaries, layout, environ };
         (executable()? == before && !reading.binaries.is_empty()).then_some(reading)
     }
 }
@@ -109,10 +131,21 @@ mod tests {
 
     #[test]
     fn this_process_has_its_variables_limits_and_c_library() {
-        let reading = Reading::take(std::process::id(), &mut Binaries::default(), false).unwrap();
+        let reading = Reading::take(std::process::id(), None, &mut Binaries::default(), false).unwrap();
         assert_eq!(reading.now.as_ref(), Some(&reading.start));
         assert_eq!(limits(&reading.limits).count(), 9);
         assert_eq!(reading.binaries[0].path, std::env::current_exe().unwrap().to_str().unwrap());
         assert!(reading.binaries.iter().any(|binary| binary.name == "libc.so" && binary.build.is_some()));
+    }
+
+    #[test]
+    fn a_library_that_is_loaded_after_a_reading_is_in_the_next() {
+        let (pid, mut known) = (std::process::id(), Binaries::default());
+        let has_it = |reading: &Reading| reading.binaries.iter().any(|binary| binary.name == "libresolv.so");
+        let first = Reading::take(pid, None, &mut known, false).unwrap();
+        // SAFETY: the name ends with a zero, and the library is the C library's own.
+        assert!(!unsafe { libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_LAZY) }.is_null());
+        let next = Reading::take(pid, Some(&first), &mut known, false).unwrap();
+        assert_eq!((has_it(&first), has_it(&next)), (false, true));
     }
 }
