@@ -127,9 +127,11 @@ fn requeues_and_array_tasks_have_separate_linked_records() {
     cluster.until_printed(&job, "start\nstart\n");
     cluster.run(&format!("scontrol requeue {job}")).expect_code(0);
     // Slurm holds a requeued job back for two minutes, and revokes what the nodes knew of it.
-    let release =
-        format!("squeue -h -j {job} -t pending | grep -q . && scontrol update JobId={job} StartTime=now");
-    cluster.run(&format!("sh -c 'until {release}; do sleep 0.2; done'")).expect_code(0);
+    let until =
+        |condition: &str| cluster.run(&format!("sh -c 'until {condition}; do sleep 0.2; done; date +%s'"));
+    let revoked = until(&format!("squeue -h -j {job} -t pending | grep -q .")).stdout;
+    // They refuse a start within the same second.
+    until(&format!("[ $(date +%s) -gt {} ] && scontrol update JobId={job} StartTime=now", revoked.trim()));
     assert_mentions(&cluster.finish(&job), &["start 1"]);
     cluster.finish(&array);
 

@@ -1,14 +1,16 @@
 //! A running command whose output can be read while it runs, and whose every wait has a deadline.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::ptr::null_mut;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use nix::fcntl::OFlag;
+use nix::pty::{posix_openpt, ptsname_r, unlockpt};
 use tempfile::NamedTempFile;
 
 use super::{DEADLINE, Lab, Process, poll};
@@ -201,13 +203,12 @@ fn copy_as_it_comes(mut from: File, mut to: File) {
     }
 }
 
+/// Unlike `openpty`'s, these are never open in a job that another test starts at that moment.
 fn open_terminal() -> (OwnedFd, OwnedFd) {
-    let (mut master, mut terminal) = (0, 0);
-    // SAFETY: both pointers are valid for writes, and the optional arguments may be null.
-    let result = unsafe { libc::openpty(&mut master, &mut terminal, null_mut(), null_mut(), null_mut()) };
-    assert_eq!(result, 0, "openpty: {}", io::Error::last_os_error());
-    // SAFETY: openpty succeeded, so the descriptor is open and nothing else owns it.
-    let own = |fd| unsafe { OwnedFd::from_raw_fd(fd) };
-    // The clones, unlike openpty's own descriptors, close on exec.
-    (own(master).try_clone().unwrap(), own(terminal).try_clone().unwrap())
+    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+    unlockpt(&master).unwrap();
+    let mut options = File::options();
+    let terminal =
+        options.read(true).write(true).custom_flags(libc::O_NOCTTY).open(ptsname_r(&master).unwrap());
+    (master.into(), terminal.unwrap().into())
 }
