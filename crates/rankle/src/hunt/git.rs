@@ -70,16 +70,21 @@ impl Range {
     }
 
     /// Makes the paths that lead out of the checkout absolute, since they would lead elsewhere from a tree.
+    /// After a `cd`, as in `cd build && cmake ../`, nothing tells where they lead.
     pub fn anchor(&self, text: &mut String) {
         let outside = |path: &str| {
-            let whole = fs::canonicalize(path).ok().filter(|_| path.starts_with("../"))?;
-            let here = self.checkout.top.join(&self.checkout.within);
-            (!whole.starts_with(&self.checkout.top)).then(|| here.join(path).display().to_string())
+            let Checkout { top, within } = &self.checkout;
+            let ups = Path::new(path).components().take_while(|part| *part == Component::ParentDir).count();
+            let whole = top.join(within).join(path);
+            (path.contains('/') && ups > within.components().count() && whole.exists())
+                .then(|| whole.display().to_string())
         };
         if let Some(whole) = outside(text) {
             return *text = whole;
         }
-        let found = Vec::from_iter(paths(text).filter_map(|path| {
+        let known =
+            paths(text).position(|word| ["cd", "pushd"].contains(&word)).map_or(usize::MAX, |cd| cd + 2);
+        let found = Vec::from_iter(paths(text).take(known).filter_map(|path| {
             let start = path.as_ptr() as usize - text.as_ptr() as usize;
             Some((start..start + path.len(), outside(path)?))
         }));

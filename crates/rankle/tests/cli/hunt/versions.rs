@@ -107,3 +107,15 @@ fn one_crash_in_stripped_builds_of_other_names_is_one_failure() {
         json!({"first_failing": "old", "signatures": ["invalid-memory-access in solver-{}"]}),
     );
 }
+
+#[test]
+fn a_path_after_a_cd_stays_in_the_tree() {
+    let lab = Lab::idle();
+    let commits = repository(&lab, "c 0; c 1");
+    let options = format!("--git {}.. --build 'mkdir b; cd b; cmake ../' --dry-run", commits[0]);
+    let text = lab
+        .run(&format!("env -C repo rankle hunt versions {options} -- cat ../commits"))
+        .expect_code(0)
+        .stdout;
+    assert_mentions(&text, &["cd b; cmake ../\n", "/repo/../commits\n"]);
+}
