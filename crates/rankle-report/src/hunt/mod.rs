@@ -99,6 +99,8 @@ pub struct Account {
     pub untried: Vec<String>,
     /// The variables that some rank did not have as its trial set them.
     pub undelivered: Vec<String>,
+    /// A warning about its commands.
+    pub doubt: Option<String>,
 }
 
 impl Account {

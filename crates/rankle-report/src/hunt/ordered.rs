@@ -75,7 +75,7 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
         _ if unsure.any(is_hidden) => {
             format!("make the {noun}s that were set aside run, and hunt again with --fresh")
         }
-        _ if at == 0 && !is_size => format!("hunt again from an older {noun}"),
+        _ if at == 0 && !is_size => format!("hunt again from an older {noun}; if {label} is known to pass, see that its trial runs its own build"),
         _ if at == 0 && label != "1" => "hunt again from a smaller size".to_owned(),
         Some((_, true)) => format!("it is a merge; hunt in what it brought with --git {label}^1..{label}^2"),
         Some((_, false)) => format!("git show {label}"),

@@ -28,6 +28,7 @@ fn parts(account: &Account) -> Parts {
         Answer::Settings(answer) => settings::parts(account, answer),
         Answer::Ordered(answer) => ordered::parts(account, answer),
     };
+    parts.warnings.extend(account.doubt.clone());
     // Only among versions is a change of signature part of the answer.
     if account.signatures.len() > 1 && matches!(account.noun, "setting" | "size") {
         let ways = account.signatures.len();

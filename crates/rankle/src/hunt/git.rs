@@ -93,6 +93,14 @@ impl Range {
 }
 
 impl Checkout {
+    /// Whether it is a path that leads here from any tree.
+    pub fn is_named_by(&self, word: &str) -> bool {
+        let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
+        let path = in_home.and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(word.into());
+        let real = path.ancestors().filter(|_| path.is_absolute()).find_map(|part| part.canonicalize().ok());
+        real.is_some_and(|real| real.starts_with(&self.top))
+    }
+
     /// Its subject, and whether it is a merge.
     pub fn describe(&self, commit: &str) -> Option<(String, bool)> {
         let text = git(&self.top, &["log", "-1", "--no-show-signature", "--format=%p%n%s", commit]).ok()?;

@@ -83,6 +83,7 @@ fn pursue(plan: &Plan, head: &Head, earlier: Option<Store>, course: Course) -> R
         "with --parallel, each version needs a build of its own; build into a folder that has {{}} in its name, \
          and name that in the command"
     );
+    shown.doubt().iter().for_each(|doubt| complain(&format!("warning: {doubt}")));
     if course.dry_run {
         let mut history =
             earlier.as_ref().map(History::read).transpose()?.map(|read| read.1).unwrap_or_default();

@@ -8,7 +8,7 @@ use rankle_hunt::settings::MOST;
 use rankle_model::fingerprint::UNSET;
 use rankle_watch::{Secrets, own_environment};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -121,7 +121,7 @@ impl Space {
         let Space::Settings { settings, .. } = self else { return Vec::new() };
         let off = settings.iter().map(|setting| (setting.name.clone(), setting.off.clone()));
         let on = point.iter().map(|&at| (settings[at].name.clone(), settings[at].on.clone()));
-        std::collections::BTreeMap::from_iter(off.chain(on)).into_iter().collect()
+        BTreeMap::from_iter(off.chain(on)).into_iter().collect()
     }
 }
 
@@ -161,6 +161,19 @@ impl Plan {
     /// The words and shell commands that a trial runs.
     pub fn texts(&self) -> impl Iterator<Item = &String> {
         self.command.iter().chain(&self.setup).chain(&self.build)
+    }
+
+    /// What may make every trial the same.
+    pub fn doubt(&self) -> Option<String> {
+        let Space::Commits(range) = &self.space else { return None };
+        let words = self.texts().flat_map(|text| git::paths(text));
+        let own = Vec::from_iter(BTreeSet::from_iter(words.filter(|word| range.checkout.is_named_by(word))));
+        (!own.is_empty()).then(|| {
+            format!(
+                "every commit uses your checkout's {}; for a commit's own, give a relative path that stays in the checkout",
+                own.join(" and ")
+            )
+        })
     }
 
     fn check(&self) -> Result<()> {

@@ -68,6 +68,7 @@ pub fn account(head: &Head, store: &Store, history: &History, answer: Answer) ->
         trials: trials.collect(),
         untried: if let Space::Settings { untried, .. } = &plan.space { untried.clone() } else { Vec::new() },
         undelivered: undelivered.into_iter().collect(),
+        doubt: plan.doubt(),
     }
 }
 
