@@ -132,8 +132,16 @@ impl Checkout {
                 || copy.symlink_metadata().is_ok()
                 || tree.starts_with(&own)
                 || !is_small && !is_built
-                || is_tracked()
             {
+                continue;
+            }
+            if is_tracked() {
+                // A trial would fail for want of it. But a plain word may only happen to be a folder's name.
+                let is_needed = is_built && (status.is_file() || path.contains('/'));
+                ensure!(
+                    !is_needed,
+                    "the commit has no {path}; a copy that git does not track would serve all commits"
+                );
                 continue;
             }
             copy.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -154,6 +162,11 @@ impl Checkout {
 fn clone(source: &Path, commit: &str, tree: &Path) -> Result<()> {
     git(source, &["clone", "--quiet", "--shared", "--no-checkout", "--", ".", &tree.to_string_lossy()])?;
     git(tree, &["checkout", "--quiet", "--detach", commit])?;
+    // git only complains of the files that it cannot read.
+    ensure!(
+        git(tree, &["ls-files", "--deleted"])?.is_empty(),
+        "your clone lacks some of its files; if it is a partial one, run `git fetch --refetch --no-filter`"
+    );
     for entry in git(tree, &["ls-files", "--stage", "-z"])?.split('\0') {
         let Some((fields, path)) = entry.strip_prefix("160000 ").and_then(|rest| rest.split_once('\t'))
         else {

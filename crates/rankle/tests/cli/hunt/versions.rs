@@ -136,3 +136,18 @@ fn a_path_into_the_users_checkout_is_a_warning() {
     }
     assert_eq!(warnings("-- cat sub/state ../commits"), "[]");
 }
+
+#[test]
+fn a_commit_whose_tree_lacks_the_job_is_no_failure() {
+    let lab = Lab::idle();
+    let history = "c 0; echo false >test.sh; git add test.sh; c 1
+        git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD ../partial";
+    let commits = repository(&lab, history);
+    for (folder, job, why) in
+        [("repo", "sh test.sh", "the commit has no test.sh"), ("partial", "grep 0 sub/state", "--refetch")]
+    {
+        let line = format!("env -C {folder} rankle hunt versions --git {}.. -- {job}", commits[0]);
+        let text = lab.run(&line).expect_code(0).stdout;
+        assert_mentions(&text, &[&format!("commit {:.10} was set aside", commits[0]), why]);
+    }
+}
