@@ -101,6 +101,9 @@ pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool, value: 
         _ if run.exit_code == Some(125) => {
             Verdict::SetAside("it could not start, or exited with 125".to_owned())
         }
+        (None, _) if matches!(run.exit_code, Some(126 | 127)) => {
+            Verdict::SetAside("it exited as a shell does that cannot find or start a command".to_owned())
+        }
         (Some(Kind::NodeFailure), _) => Verdict::Lost(summary()),
         (_, Outcome::Passed) => Verdict::Passed,
         (_, Outcome::Failed(signature)) => Verdict::Failed(signature.text),

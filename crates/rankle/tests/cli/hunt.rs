@@ -210,6 +210,9 @@ fn when_nothing_runs_it_stops_soon_and_holds_nothing_against_the_sizes() {
     let setup =
         lab.run("rankle hunt settings --try A=1 --setup 'echo no disk; false' -- true").expect_code(2);
     assert_mentions(&setup.stderr, &["| no disk"]);
+    let shell =
+        lab.run("rankle hunt versions --values a,b -- bash -c 'no-module load {} && true'").expect_code(2);
+    assert_mentions(&shell.stderr, &["no-module: command not found"]);
     script(&lab, "job", "#!/bin/sh\n[ $1 -lt 2 ]");
     lab.run("chmod +x job");
     assert_has(&hunt(&lab, line), json!({"first_failing": "2"}));
