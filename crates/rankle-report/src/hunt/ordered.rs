@@ -47,7 +47,11 @@ pub fn parts(account: &Account, answer: &Answer) -> Parts {
         parts.evidence.extend((!parts.evidence.is_empty()).then(String::new));
         parts.evidence.extend(rates(account, answer));
     }
-    let Some(at) = answer.first_failing else { return parts };
+    let Some(at) = answer.first_failing else {
+        let last = answer.tried.iter().filter(|tried| tried.passed > 0).map(|tried| tried.at).max();
+        let last = last.filter(|last| last + 1 < account.labels.len());
+        return Parts { reach: last.map(|last| format!("{noun} {}", account.label(last))), ..parts };
+    };
     let label = account.label(at);
     if !is_size {
         parts.evidence.push(format!("a failing {noun} fails in {} of its trials", rate(answer.rate)));

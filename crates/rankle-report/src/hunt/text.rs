@@ -13,6 +13,8 @@ const ROOM: usize = 4;
 #[derive(Default)]
 pub struct Parts {
     pub verdict: String,
+    /// If nothing has failed: the last size or version that has run, unless it ends the list.
+    pub reach: Option<String>,
     pub evidence: Vec<String>,
     pub warnings: Vec<String>,
     pub next_steps: Vec<String>,
@@ -42,7 +44,8 @@ fn parts(account: &Account) -> Parts {
     parts.verdict = match (account.signatures.is_empty(), account.answer.is_decided()) {
         (true, _) if passed == 0 => "undecided: no trial has run to its end".to_owned(),
         (true, _) => format!(
-            "no failure: it never showed in {}; a rate of up to {:.0}% is still plausible",
+            "no failure{}: it never showed in {}; a rate of up to {:.0}% is still plausible",
+            parts.reach.as_ref().map_or(String::new(), |last| format!(" up to {last}")),
             counted(passed, "trial"),
             (100.0 * account.answer.rate().high).ceil()
         ),
@@ -114,9 +117,11 @@ fn going_on(account: &Account) -> Option<String> {
 }
 
 pub fn text(account: &Account) -> String {
-    let Parts { verdict, mut evidence, warnings, mut next_steps } = parts(account);
+    let Parts { verdict, reach, mut evidence, warnings, mut next_steps } = parts(account);
     if let Some(step) = going_on(account) {
         next_steps = vec![step];
+    } else if let Some(last) = reach {
+        next_steps = vec![format!("make what comes after {last} run, and hunt again with --fresh")];
     } else if account.signatures.is_empty() {
         next_steps = vec![
             "make the trials more like the run that failed; `rankle diff` compares their records".to_owned(),

@@ -198,6 +198,11 @@ fn a_failure_that_never_shows_is_said_not_to() {
     );
     let text = lab.run("rankle hunt settings --try A=1 --max-trials 8 -- true").expect_code(0).stdout;
     assert!(text.starts_with("no failure: it never showed in 8 trials; a rate of up to"), "{text}");
+    let line = "rankle hunt scale --sizes 1,2 --confidence 0.6 --setup 'test {} = 1' -- true";
+    assert_mentions(
+        &lab.run(line).expect_code(0).stdout,
+        &["no failure up to size 1: ", "next: make what comes after"],
+    );
 }
 
 #[test]
