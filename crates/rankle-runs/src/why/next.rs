@@ -101,8 +101,10 @@ fn hunt(suspects: &[&Lead], command: &str) -> Option<String> {
     let (first, key) = (suspects.first()?, suspects.first()?.key?);
     let tried = |lead: &&Lead| {
         let key = lead.key.filter(|key| key.section == Section::Variable)?;
-        let value = [false, true].map(|meets| lead.value(meets)).into_iter().find(|value| *value != UNSET)?;
-        Some(format!(" --try {}={}", shell_word(&key.name), shell_word(value)))
+        // The shell may lack the value that fails, and then no trial would.
+        let values = [false, true].map(|meets| lead.value(meets)).into_iter().filter(|value| *value != UNSET);
+        let words = values.map(|value| format!(" {}={}", shell_word(&key.name), shell_word(value)));
+        Some(format!(" --try{}", String::from_iter(words)))
     };
     let settings = String::from_iter(suspects.iter().filter_map(tried));
     let [good, bad] = [false, true].map(|meets| first.value(meets));

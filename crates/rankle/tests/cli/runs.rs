@@ -154,7 +154,7 @@ fn imported_columns_line_up_with_records_and_a_confounder_is_named() {
     assert_eq!(why["next"]["set"], json!({ "FI_X": "hw" }));
     assert_mentions(
         &printed(&lab, "why"),
-        &["6 of 6 failed, against 0 of 6", "rankle hunt settings --try FI_X=hw"],
+        &["6 of 6 failed, against 0 of 6", "rankle hunt settings --try FI_X=hw FI_X=sw --"],
     );
     lab.run("rankle runs why --signature nothing").expect_code(2);
 
