@@ -15,6 +15,8 @@ pub const PREAMBLE: usize = 100;
 pub struct Row {
     pub line: usize,
     pub cells: Vec<String>,
+    /// A quote in it is never closed, so it has taken in all the lines below.
+    pub is_unclosed: bool,
 }
 
 impl Row {
@@ -45,14 +47,15 @@ fn rows(text: &str, separator: u8) -> Vec<Row> {
         line += text[counted_to..start].replace("\r\n", "\n").matches(['\r', '\n']).count();
         counted_to = start;
         let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty()).map(cells::tidy);
-        Row { line, cells: cells.collect() }
+        Row { line, cells: cells.collect(), is_unclosed: false }
     };
-    reader
-        .into_records()
-        .flatten()
-        .map(row)
-        .filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
-        .collect()
+    let mut rows = Vec::from_iter(reader.into_records().flatten().map(row));
+    if let Some(last) = rows.last_mut() {
+        let raw = text[counted_to..].trim_end();
+        last.is_unclosed = raw.contains(['\r', '\n']) && raw.matches('"').count() % 2 == 1;
+    }
+    rows.retain(|row| row.filled() > 0);
+    rows
 }
 
 /// The rows below the header, without its repetitions, rules, comments and sums.

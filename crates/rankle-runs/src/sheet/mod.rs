@@ -102,6 +102,9 @@ pub fn read(text: &str, file: &str, hints: &Hints, may_be_other: bool) -> Result
         }
     }
     let Some((_, separator, rows, at)) = best else { return Ok(None) };
+    if let Some(row) = rows.last().filter(|row| row.is_unclosed) {
+        bail!("line {} opens a quote that is never closed", row.line);
+    }
     let (header, body) = (&rows[at], rankle_sheet::body(&rows, at));
     ensure!(header.cells.len().saturating_mul(body.len()) <= MOST, "it has more than {MOST} cells; split it");
     let is_export = ["signature_id", "source"]

@@ -134,6 +134,8 @@ fn what_cannot_be_known_is_named() {
     assert!(plain("date,status\n01/02/2026,ok\n").contains("can be read two ways"));
     assert!(plain("date,status\nMonday,ok\n").contains("line 2: \"Monday\" is no date"));
     assert!(plain("status,dt\nok,0,5\n").contains("line 2 has more cells than the header"));
+    assert!(plain("status,note\nok,\"5 inch\nhang,x\n").contains("line 2 opens a quote"));
+    assert_eq!(plain("status,note\nok,5\"\nhang,\"a\n\"\"b\"\"\"\n"), "passed; hang");
     assert!(plain("status,dt,DT\nok,1,2\n").contains("two columns are headed"));
     assert_eq!(plain("x,y\n1,2\n"), "no table");
 }
