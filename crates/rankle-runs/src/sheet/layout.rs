@@ -31,7 +31,8 @@ pub fn header(rows: &[Row]) -> Option<(usize, bool)> {
             let is_sure = 2 * below.iter().filter(|row| is_known(row)).count() > below.len();
             // Under a heading in another language, the words themselves must show what they are.
             let opens = is_sure && below.first().is_some_and(is_known) && !heading.is_empty();
-            let is_word = words::outcome(Role::Status, heading).is_some();
+            let is_word =
+                words::outcome(Role::Status, heading.split(" (").next().unwrap_or_default()).is_some();
             // `OK` is a heading above yes and no, and an outcome above others.
             let is_asked = below.first().is_some_and(|row| words::answer(row.cell(column)).is_some());
             (is_heading && (is_headed || opens) && (!is_word || is_asked || at == 0)).then_some((

@@ -121,13 +121,23 @@ fn lists_versions_and_gaps_are_left_as_they_are() {
 
 #[test]
 fn what_cannot_be_known_is_named() {
-    let undone = ["ran 10 min", "failed to reproduce", "hang fixed", "finished with nan", "ok, cancelled"];
+    let undone = [
+        "ran 10 min",
+        "failed to reproduce",
+        "hang fixed",
+        "finished with nan",
+        "ok, cancelled",
+        "hung 0/5",
+        "errors: 0",
+        "error: none",
+    ];
     for word in ["yes", "timeout", "ok but then hung", "ran out of time", "hang?"].into_iter().chain(undone) {
         assert!(
             plain(&format!("a,result\n1,ok\n2,{word:?}\n")).contains(&format!("{word:?} (line 3)")),
             "{word}"
         );
     }
+    assert!(plain("a,result\n1,ok (3 of 5 hung)\n2,hang\n").contains("(line 2)"));
     assert!(plain("a,Hung?\n1,no\n2,yes\n3,no idea\n").contains("\"no idea\" (line 4)"));
     let hints = Hints { statuses: vec![("Yes".into(), Outcome::Passed)], ..Hints::default() };
     assert_eq!(summary("a,result\n1,yes\n", &hints), "passed a=1");

@@ -42,7 +42,7 @@ const WELL: &str = "well,successfully,problem,problems,issues";
 /// Words that may undo any outcome, a pass, and the word right before them.
 const TURNS: &str = "out,until,but,then,reproduce,reproduced";
 const FLAWS: &str = "wrong,incorrect,nan,nans,diverged,garbage,timeout,not,only,except,once,sometimes";
-const DENIALS: &str = "not,free,fixed,gone,resolved";
+const DENIALS: &str = "not,none,free,fixed,gone,resolved";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -175,7 +175,8 @@ fn is_taken_back(outcome: &Outcome, cell: &str, rest: &[&str]) -> bool {
         });
         contradicts || word.contains('?') || is(word, TURNS) || *outcome == Outcome::Passed && is(word, FLAWS)
     };
-    only_opens || is(rest[0], DENIALS) || rest.iter().any(doubts)
+    let counts_none = rest == ["0"] || rest[0].starts_with("0/") || rest.starts_with(&["0", "of"]);
+    only_opens || counts_none || is(rest[0], DENIALS) || rest.iter().any(doubts)
 }
 
 /// `0`, or `0:0` with a signal after the colon, as `sacct` has it.
