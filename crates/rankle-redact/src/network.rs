@@ -133,6 +133,8 @@ impl Names {
 
     /// `n[01-04]`, unless it is an array with an index.
     fn list(&mut self, word: &str) -> Option<(usize, String)> {
+        // No list has more brackets, and a word that has must not be read to its end from each of them.
+        let word = &word[..word.match_indices(']').nth(5).map_or(word.len(), |(at, _)| at + 1)];
         let lead = word[..word.find('[')?].to_lowercase();
         self.known.hosts.range(lead.clone()..).next().filter(|host| host.starts_with(&lead))?;
         self.lists.get(word).unwrap_or_else(|| {

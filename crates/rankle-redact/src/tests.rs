@@ -235,3 +235,12 @@ fn a_name_does_not_change_a_known_message() {
     survey.text("USER=fault");
     assert_eq!(Names::from(survey).text("USER=fault: Segmentation fault"), "USER=user1: Segmentation fault");
 }
+
+#[test]
+fn a_long_word_is_read_once() {
+    for part in ["a@b:", "tux[1]", "tux[01]-", "a.", "/a=", "é-"] {
+        let (line, start) = (part.repeat(40_000), std::time::Instant::now());
+        names(&["SLURM_NODELIST=tux[01-04]", &line]).text(&line);
+        assert!(start.elapsed().as_secs() < 60, "{part}");
+    }
+}

@@ -80,6 +80,7 @@ impl Address {
                 let own = &text[path.clone()];
                 // `image@sha256:9f` and `memcpy@GLIBC_2.2:` are none.
                 if is_remote && !own.contains(['/', '~']) && !own.ends_with(".git") {
+                    at = path.end;
                     continue;
                 }
                 let has_query = !is_remote && text[path.end..].starts_with(['?', '#']);
