@@ -124,10 +124,15 @@ impl Names {
             |&end: &usize| rest[..end].rsplit_once('.').is_some_and(|(_, last)| words::ends_domain(last));
         let end =
             label_ends(rest).filter(is_domain).last().filter(|_| rest.starts_with(char::is_alphabetic))?;
+        let (name, is_host) = (user.to_lowercase(), self.known.hosts.contains(&hosts::key(rest)));
         // Launchers call themselves `mpiexec@HOST`, and a licence server is `PORT@HOST`.
-        (!self.known.hosts.contains(&hosts::key(rest)) && user.contains(char::is_alphabetic)).then(|| {
-            let stand_in = self.stand_in(Sort::User, &user.to_lowercase());
-            (user.len() + 1 + end, format!("{stand_in}@{}", &DOMAIN[1..]))
+        if is_host && words::is_common(&name) || !name.contains(char::is_alphabetic) {
+            return None;
+        }
+        let stand_in = self.stand_in(Sort::User, &name);
+        Some(match is_host {
+            true => (user.len(), stand_in),
+            false => (user.len() + 1 + end, format!("{stand_in}@{}", &DOMAIN[1..])),
         })
     }
 

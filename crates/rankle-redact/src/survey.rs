@@ -32,7 +32,7 @@ const LABELS: [(Sort, &str); 3] = [
 ];
 
 /// Each has one group, which is a name by its place.
-const PLACES: [(Sort, &str); 21] = [
+const PLACES: [(Sort, &str); 20] = [
     (Sort::User, r#"(?:/(?:home\d*|Users|users)(?:/\d+)?|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#),
     (Sort::User, r"\buid=\d+\(([\w.-]+)\)"),
     (Sort::User, r"(?:^|[\s=:'])~([a-z][\w.-]*)/"),
@@ -65,11 +65,6 @@ const PLACES: [(Sort, &str); 21] = [
     (Sort::Host, r"(?:PBS_JOBID=|^id=|\bjob:? )\d+(?:\[\d*\])?\.([a-z]+[0-9.-][\w.-]*\w)"),
     (Sort::Host, r"\bDISPLAY=([\w.-]+):\d"),
     (Sort::Host, r"/ompi\.([\w-]+)\.\d+"),
-    // A word of code may have dots too, but seldom a number in its first part or such an ending.
-    (
-        Sort::Host,
-        r"(?:^|[\s\[(=@'])([a-z][\w-]*\d[\w-]*(?:\.[a-z][\w-]*)+\.(?:[a-z]{2}|com|org|net))(?:$|[\s\]):,'])",
-    ),
 ];
 
 #[derive(Default)]
@@ -139,15 +134,13 @@ impl Survey {
         }
     }
 
-    /// A name on the web. Unlike a node's it may begin with `www` or `proxy`, or be only a domain.
+    /// A name on the web. Its first part is a node's name only if it is numbered: `lammps.sandia.gov` has none.
     pub(crate) fn site(&mut self, site: &str) {
         let site = site.to_lowercase();
         match site.split_once('.') {
             _ if is_public(&site) => {}
             Some((_, domain)) if words::ends_domain(domain) => self.domain(&site),
-            Some((name, domain)) if words::is_common(name) && name.contains(char::is_alphabetic) => {
-                self.domain(domain)
-            }
+            Some((name, domain)) if !name.contains(char::is_numeric) => self.domain(domain),
             _ => self.host(&site),
         }
     }
@@ -276,7 +269,8 @@ impl Survey {
         for name in DOTTED.find_iter(text).filter(|name| !text[..name.start()].ends_with('/')) {
             let port =
                 text[name.end()..].strip_prefix(':').map(|rest| rest.bytes().take_while(u8::is_ascii_digit));
-            if words::is_site(name.as_str(), port.is_some_and(|digits| digits.count() >= 4)) {
+            let has_port = port.is_some_and(|digits| digits.count() >= 4);
+            if words::is_site(name.as_str(), has_port) && !text[name.end()..].starts_with('(') {
                 self.site(name.as_str());
             }
         }

@@ -135,14 +135,14 @@ fn a_web_address_keeps_only_what_is_public() {
                 "(https://wandb.ai/dir1/dir3/runs?[hidden]).",
             ),
             ("logged in as janedoe", "logged in as dir1"),
-            ("ssh://jdoe@code.uni-x.edu:2222/~jdoe/a.py", "ssh://user1@host-c.example.org:2222/~user1/a.py"),
+            ("ssh://jdoe@code.uni-x.edu:2222/~jdoe/a.py", "ssh://user1@host-a.example.org:2222/~user1/a.py"),
             (
                 "http://[hidden]@squid:3128, s3://smithlab/mesh.h5",
-                "http://[hidden]@host-b:3128, s3://host-d/mesh.h5",
+                "http://[hidden]@host-c:3128, s3://host-d/mesh.h5",
             ),
-            ("jdoe@login3:thesis/mesh.h5", "user1@host-a3:dir3/mesh.h5"),
+            ("jdoe@login3:thesis/mesh.h5", "user1@host-b3:dir3/mesh.h5"),
             ("docker://ghcr.io/janedoe/flow:1.2", "docker://ghcr.io/dir1/dir4"),
-            ("code.uni-x.edu/smithlab/a.py", "host-c.example.org/dir5/a.py"),
+            ("code.uni-x.edu/smithlab/a.py", "host-a.example.org/dir5/a.py"),
             ("file:///scratch/thesis/a.py", "file:///scratch/dir3/a.py"),
             ("https://pytorch.org/docs/stable/elastic/errors.html#usage env:// tcp://localhost:29500", ""),
             ("docker://nvcr.io/nvidia/pytorch:24.01 docker://ubuntu:22.04 image@sha256:9f", ""),
@@ -155,9 +155,9 @@ fn a_site_needs_no_scheme() {
     check(
         &[],
         &[
-            ("https_proxy=proxy.acme.com:3128", "https_proxy=host-b.example.org:3128"),
+            ("https_proxy=proxy.acme.com:3128", "https_proxy=host-a.example.org:3128"),
             ("no_proxy=localhost,.uni-x.edu,*.acme.com", "no_proxy=localhost,.example.org,*.example.org"),
-            ("LM_LICENSE_FILE=27000@flexlm.rz.uni-y.de", "LM_LICENSE_FILE=27000@host-a.example.org"),
+            ("LM_LICENSE_FILE=27000@flexlm.rz.uni-y.de", "LM_LICENSE_FILE=27000@host-b.example.org"),
             (
                 "[proxy:0:0] self.net(x), scipy.io, threading.local, a.pb.go:1234, water.com, self.model.fc",
                 "",
@@ -243,4 +243,18 @@ fn a_long_word_is_read_once() {
         names(&["SLURM_NODELIST=tux[01-04]", &line]).text(&line);
         assert!(start.elapsed().as_secs() < 60, "{part}");
     }
+}
+
+#[test]
+fn a_dotted_name_is_no_host_for_its_dots() {
+    check(
+        &[],
+        &[
+            ("LAMMPS, at https://lammps.sandia.gov", "LAMMPS, at https://host-b.example.org"),
+            ("ask jane@physics.uni-x.edu about physics.f90", "ask user1@example.org about physics.f90"),
+            ("omar@gpu1.iitx.ac.in on gpu1", "user2@host-a1.example.org on host-a1"),
+            ("download from https://download.pytorch.org/whl", ""),
+            ("run2.tar.gz  v2.pb.cc  wrf-2.x.mp  self.block.se  net.block.se(x)", ""),
+        ],
+    );
 }

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 /// What error messages point to. An address below one of these stays whole.
 const PUBLISHED: &str = "\
-    charm.readthedocs.io cppreference.com developer.nvidia.com docs.amd.com docs.nvidia.com gcc.gnu.org gnu.org \
+    charm.readthedocs.io cppreference.com developer.nvidia.com docs.amd.com docs.nvidia.com gnu.org \
     intel.com julialang.org kernel.org legion.stanford.edu llvm.org mpi-forum.org mpich.org numpy.org open-mpi.org \
     openucx.org openucx.readthedocs.io petsc.org python.org pytorch.org rocm.docs.amd.com schedmd.com \
     slurm.schedmd.com tensorflow.org nvcr.io/nvidia github.com/charmplusplus github.com/mpi4py github.com/nvidia \
@@ -32,8 +32,11 @@ pub struct Address {
 }
 
 fn is_listed(list: &str, site: &str, owner: &str) -> bool {
-    let site = ["www.", "docs."].iter().find_map(|label| site.strip_prefix(label)).into_iter().chain([site]);
-    let mut names = site.flat_map(|site| [site.to_lowercase(), format!("{site}/{owner}").to_lowercase()]);
+    // A firm's other hosts are those of its staff.
+    let above =
+        site.split_once('.').filter(|(name, _)| ["www", "docs"].contains(name) || site.ends_with(".org"));
+    let sites = above.map(|(_, domain)| domain).into_iter().chain([site]);
+    let mut names = sites.flat_map(|site| [site.to_lowercase(), format!("{site}/{owner}").to_lowercase()]);
     names.any(|name| list.split(' ').any(|listed| listed == name))
 }
 
@@ -109,8 +112,10 @@ impl Survey {
         if is_listed(FORGES, site, "") && !is_listed(PUBLISHED, site, owner) {
             self.owner(owner);
         }
-        // Without a user or a number, a name of one word may be that of an image, a bucket or a service.
-        if site.contains(|c: char| c == '.' || c.is_numeric()) || !user.is_empty() {
+        // Where nobody logs in, a name without a dot or a number may be an image's, a bucket's or a service's.
+        if !["", "git", HIDDEN].contains(&user) && !is_public(site) {
+            self.host(site);
+        } else if site.contains(|c: char| c == '.' || c.is_numeric()) {
             self.site(site);
         }
     }

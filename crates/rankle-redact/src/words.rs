@@ -22,7 +22,7 @@ const COMMON: &str = "\
     abort admin all and any app are bad batch bill build buffer but can client cluster code comm compute cpu cuda \
     daemon default desktop device docker dump end error exit fail false file for frame free front gpu group guest \
     has head heap host hydra init job kernel launcher line localhost login machine main manager mark master max \
-    mem memory message min mpirun name net network new node nodes nobody none normal not null off one operator \
+    mem memory message min mpiexec mpirun name net network new node nodes nobody none normal not null off one operator pdsh \
     process queue runner science server service signal size solver stack start step system task the thread time \
     trace true ubuntu debian unknown was will worker world yes as at be by do if in is it no of on or to up \
     api cloud docs ftp git gitlab help license mail proxy registry support web www \
@@ -52,6 +52,10 @@ fn set(lists: &[&'static str]) -> FxHashSet<&'static str> {
     lists.iter().flat_map(|list| list.split(' ')).collect()
 }
 
+fn is_in(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
+}
+
 /// The runs of letters.
 pub fn letters(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
@@ -75,21 +79,30 @@ pub fn is_common(word: &str) -> bool {
 
 /// Whether a domain's name may end so.
 pub fn ends_domain(label: &str) -> bool {
-    let is_in = |list: &str| list.split(' ').any(|word| word.eq_ignore_ascii_case(label));
-    is_in(DOMAINS)
-        || label.len() == 2 && label.bytes().all(|c| c.is_ascii_lowercase()) && !is_in(NOT_COUNTRIES)
+    is_in(DOMAINS, label)
+        || label.len() == 2 && label.bytes().all(|c| c.is_ascii_lowercase()) && !is_in(NOT_COUNTRIES, label)
 }
 
 /// Whether a dotted name is that of a site, when nothing else says so.
 pub fn is_site(name: &str, has_port: bool) -> bool {
     let Some((rest, last)) = name.rsplit_once('.') else { return false };
-    let is_in = |list: &str| list.split(' ').any(|word| word.eq_ignore_ascii_case(last));
-    let is_long = rest.contains('.') && (is_in(NO_CODE) || ends_domain(last) && rest.contains('-'));
-    is_in("edu gov mil") || is_long || has_port && ends_domain(last)
+    let is_long = rest.split_once('.').zip(rest.rsplit_once('.')).is_some_and(|((first, _), (_, second))| {
+        // Code has dots too, but seldom a dash, or a number in its first part.
+        let is_marked = rest.contains('-') || first.contains(char::is_numeric);
+        is_in(NO_CODE, last)
+            || is_in("ac edu gov", second) && last.len() == 2
+            || is_marked && ends_domain(last) && !is_file(name)
+    });
+    !is_attribute(name) && (is_in("edu gov mil", last) || is_long || has_port && ends_domain(last))
+}
+
+/// `self.host`, in a line of source that a traceback quotes.
+pub fn is_attribute(name: &str) -> bool {
+    name.split_once('.').is_some_and(|(object, _)| is_in("self this args cfg config opt opts os", object))
 }
 
 pub fn is_root(folder: &str) -> bool {
-    ROOTS.split(' ').any(|root| root == folder.trim_end_matches(char::is_numeric))
+    is_in(ROOTS, folder.trim_end_matches(char::is_numeric))
 }
 
 /// Whether it ends as files do. A dot says nothing: `jane.doe` is a folder.
