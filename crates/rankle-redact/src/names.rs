@@ -57,7 +57,7 @@ impl<'a> Around<'a> {
             [
                 r"(?:user|username|logname|userid)(?:=| *: +)|\buser |uid=\d+\(|~|/(?:home\d*|scratch\d*|users|mail)/",
                 r"(?:account|cluster_?name|group|groupid|project|project_name|partition|qos|queue)(?:=| *: +)|--account | (?-i:-A) ?",
-                r"(?:hosts?|hostname|nodelist|nodename|_addr)(?:=| *: +)|\b(?:on node|on host|-host|-hosts) |, host | -w |@|/ompi\.",
+                r"(?:hosts?|host ?name|nodelist|nodename|_addr)(?:=| *: +)|\b(?:on node|on host|-host|-hosts) |, host | -w |@|/ompi\.",
             ]
             .map(|before| pattern(&format!(r#"(?i)(?:{before})["']?$"#)))
         });
@@ -77,7 +77,7 @@ impl<'a> Around<'a> {
 }
 
 fn head(word: &str) -> String {
-    word.chars().take_while(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
+    word.chars().flat_map(char::to_lowercase).take_while(|c| c.is_alphabetic()).collect()
 }
 
 impl From<Survey> for Names {

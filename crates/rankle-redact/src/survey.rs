@@ -27,12 +27,15 @@ const LABELS: [(Sort, &str); 3] = [
     ),
     (
         Sort::Host,
-        r"(?:\w+_)?(?:hostname|nodelist|nodename)|hosts?|(?-i:[A-Z_]+_HOST|\w+_(?:submit|sub|o|comm|exec)_host)|batchhost|lsb_hosts|master_addr|pbs_server|remotehost|local host",
+        r"(?:\w+_)?(?:host ?name|nodelist|nodename)|hosts?|(?-i:[A-Z_]+_HOST|\w+_(?:submit|sub|o|comm|exec)_host)|batchhost|lsb_hosts|master_addr|pbs_server|remotehost|local host",
     ),
 ];
 
+/// Stands for a launcher's options in [`PLACES`]. What follows the program's name is the program's.
+const OPTIONS: &str = r#"(?: +(?:--?[a-z]*(?:mca|env) +[^ ]+ +[^ ]+|--?[A-Za-z_-]+[ =] *(?:"[^"]*"|'[^']*'|[^ -][^ ]*)|-[^ ]+))*? +"#;
+
 /// Each has one group, which is a name by its place.
-const PLACES: [(Sort, &str); 20] = [
+const PLACES: [(Sort, &str); 22] = [
     (Sort::User, r#"(?:/(?:home\d*|Users|users)(?:/\d+)?|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#),
     (Sort::User, r"\buid=\d+\(([\w.-]+)\)"),
     (Sort::User, r"(?:^|[\s=:'])~([a-z][\w.-]*)/"),
@@ -44,11 +47,8 @@ const PLACES: [(Sort, &str); 20] = [
     (Sort::User, r"\[([\w.-]+)@[\w.-]+ [^\s\]]+\][$#]"),
     (Sort::Host, r"\[[\w.-]+@([\w.-]+) [^\s\]]+\][$#]"),
     (Sort::User, r"/openmpi-sessions-([\w.-]+)@"),
-    (Sort::Account, r"(?:\b(?:srun|sbatch|salloc|qsub)|#SBATCH|#PBS)(?: .*)? (?:-A ?|--account )([\w.-]+)"),
-    (
-        Sort::Account,
-        r"(?:\b(?:srun|sbatch|salloc)|#SBATCH)(?: -\S+(?: [^\s./-]\S*)?)* (?:-p ?|--partition[ =])([\w.-]+)",
-    ),
+    (Sort::Account, r"(?:\b(?:srun|sbatch|salloc|qsub)|#SBATCH|#PBS)OPTIONS(?:-A ?|--account )([\w.-]+)"),
+    (Sort::Account, r"(?:\b(?:srun|sbatch|salloc)|#SBATCH)OPTIONS(?:-p ?|--partition[ =])([\w.-]+)"),
     (Sort::Account, r"(?:\bgid=\d+\(|\bin (?:cluster|queue) <)([\w.-]+)[)>]"),
     (
         Sort::Folder,
@@ -58,9 +58,11 @@ const PLACES: [(Sort, &str); 20] = [
     (Sort::Host, r"\[(?:mpiexec|proxy:[0-9:]+)@([\w.-]+)\]"),
     (
         Sort::Host,
-        r"(?:\b(?:srun|sbatch|salloc|mpirun|mpiexec)|#SBATCH)\b.* (?:-w|-H|--?hosts?|--nodelist) '?([\w.,:\[\]-]+)",
+        r"(?:\b(?:srun|sbatch|salloc|mpirun|mpiexec)[\w.]*|#SBATCH)OPTIONS(?:-w|-H|--?hosts?|--nodelist) '?([\w.,:\[\]-]+)",
     ),
     (Sort::Host, r"\*\*\* (?:JOB|STEP) \S+ ON ([\w.-]+)"),
+    (Sort::Host, r"([\w.-]+):\d+:\d+ \[\d+\] (?:NCCL|[\w/]+\.cc:)"),
+    (Sort::Host, r"\] on node ([\w.-]+)"),
     // A PBS job is named for its server.
     (Sort::Host, r"(?:PBS_JOBID=|^id=|\bjob:? )\d+(?:\[\d*\])?\.([a-z]+[0-9.-][\w.-]*\w)"),
     (Sort::Host, r"\bDISPLAY=([\w.-]+):\d"),
@@ -153,9 +155,14 @@ impl Survey {
     }
 
     fn name(&mut self, sort: Sort, name: &str) {
-        const SWITCHES: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "none", "auto"];
+        // A switch, a pointer, a size or a time.
+        static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(
+                r"(?i-u)^(?:true|false|yes|no|on|off|none|auto|0x[0-9a-f]+|[0-9.]+(?:[kmgt]?i?b|[mun]?s))$",
+            )
+        });
         match sort {
-            _ if SWITCHES.iter().any(|switch| switch.eq_ignore_ascii_case(name)) => {}
+            _ if VALUE.is_match(name) || words::is_attribute(name) => {}
             Sort::User => name.split([' ', '"', '\'']).for_each(|word| self.user(word)),
             Sort::Account => add(&mut self.accounts, name),
             Sort::Folder => self.owner(name),
@@ -240,10 +247,10 @@ impl Survey {
             let labelled = LABELS.map(|(sort, label)| {
                 // Prose has colons too, so after one the name must be all that is left.
                 let name = r"[\w.,\[\]-]*[\w\]]";
-                let value = format!(r#"=["']?({name})| *: +({name})\s*$"#);
+                let value = format!(r#"(?:=["']?|["']: *["'])({name})| *: +({name})\s*$"#);
                 (sort, format!(r"(?:^|[^\w.])(?i-u:{label})(?:{value})"))
             });
-            let placed = PLACES.map(|(sort, place)| (sort, place.to_owned()));
+            let placed = PLACES.map(|(sort, place)| (sort, place.replace("OPTIONS", OPTIONS)));
             let ascii = |text: &str| text.replace(r"\b", r"(?-u:\b)");
             labelled.into_iter().chain(placed).map(|(sort, text)| (sort, pattern(&ascii(&text)))).collect()
         });

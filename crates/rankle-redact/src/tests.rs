@@ -258,3 +258,34 @@ fn a_dotted_name_is_no_host_for_its_dots() {
         ],
     );
 }
+
+#[test]
+fn a_launchers_options_end_at_the_program() {
+    check(
+        &[],
+        &[
+            (
+                "mpirun --mca pml ob1 --host tux1:4,tux2:4 ./a -H tall",
+                "mpirun --mca pml ob1 --host host-a1:4,host-a2:4 ./a -H tall",
+            ),
+            ("srun -J 'a b' -o /tmp/a.out -A phy17 a", "srun -J 'a b' -o /tmp/a.out -A account1 a"),
+            ("srun -n 4 ./a -w periodic -A matrix.mtx", ""),
+            ("srun -n4 a -p fast", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_label_names_somebody_unless_a_quantity_or_code_follows() {
+    check(
+        &[],
+        &[
+            ("Host Name: alder", "Host Name: host-a"),
+            ("w1: birch:12:12 [0] NCCL INFO", "w1: host-b:12:12 [0] NCCL INFO"),
+            ("daemon: [[47,0],0] on node cedar", "daemon: [[47,0],0] on node host-c"),
+            ("{'user': 'İlkay'} of İlkay", "{'user': 'user1'} of user1"),
+            ("Memory on host: 512GB", ""),
+            ("copy (host=0x7ffc10), connect(host=args.master, user=self.user), args", ""),
+        ],
+    );
+}
