@@ -112,7 +112,7 @@ impl Names {
     pub(crate) fn rarity(&self, sort: Sort, name: &str) -> Rarity {
         let is_program = matches!(sort, Sort::Account | Sort::Folder) && self.known.file_words.contains(name);
         match name.len() {
-            _ if words::is_common(name) => Rarity::Common,
+            _ if words::is_common(name) || sort == Sort::Account && words::is_product(name) => Rarity::Common,
             ..4 if sort != Sort::Host && !name.contains(char::is_numeric) => Rarity::Common,
             ..4 => Rarity::Short,
             _ if is_program || self.known.code.contains(name) => Rarity::Common,

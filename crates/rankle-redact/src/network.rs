@@ -41,7 +41,7 @@ impl Names {
         let site = site.to_lowercase();
         let (name, domain) = site.split_once('.').unwrap_or((&site, ""));
         let is_anyones = domain.is_empty() && words::is_common(name) && !self.known.hosts.contains(name);
-        match self.address(&site, "").or_else(|| self.in_known_domain(&site)) {
+        match self.address(&site, 0).or_else(|| self.in_known_domain(&site)) {
             Some((length, stand_in)) if length == site.len() => stand_in,
             _ if is_anyones
                 || name == "localhost"
@@ -87,20 +87,28 @@ impl Names {
         // No name is longer, and a longer word must not be searched from each of its parts.
         let short = &word[..(0..=word.len().min(300)).rfind(|&at| word.is_char_boundary(at)).unwrap_or(0)];
         let is_dotted = is_first && short.contains('.');
-        let found = (is_dotted.then(|| self.address(short, before)).flatten())
+        let found = (is_dotted.then(|| self.address(text, start)).flatten())
             .or_else(|| self.mail(short))
             .or_else(|| short.contains('[').then(|| self.list(word)).flatten())
             .or_else(|| is_dotted.then(|| self.in_known_domain(short)).flatten());
         found.map(|(length, stand_in)| (start + length, stand_in))
     }
 
-    fn address(&mut self, word: &str, before: &str) -> Option<(usize, String)> {
+    fn address(&mut self, text: &str, start: usize) -> Option<(usize, String)> {
         static VERSION: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?i)(?:version|release|firmware|driver|fw_ver)\W*$|\w/$"));
-        let digits = word.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.trim_end_matches('.');
+            LazyLock::new(|| pattern(r"(?i)(?:version|release|firmware|driver|fw_ver)\W*$|\w/$|==$"));
+        let length = text[start..].bytes().take(20).take_while(|&c| c.is_ascii_digit() || c == b'.').count();
+        let digits = text[start..start + length].trim_end_matches('.');
         let address: Ipv4Addr = digits.parse().ok()?;
-        let is_anyones = matches!(address.octets()[0], ..10 | 127 | 255);
-        (!is_anyones && !VERSION.is_match(before)).then(|| {
+        let Around { before, after } = Around::of(text, start, start + digits.len());
+        let label =
+            before.split_whitespace().next_back().filter(|_| before.ends_with(' ')).unwrap_or_default();
+        let is_version = address.octets()[0] < 10
+            || VERSION.is_match(before)
+            || !label.contains(['_', '=', '/'])
+                && words::letters(&label.to_lowercase()).any(words::is_software);
+        let has_port = after.strip_prefix(':').is_some_and(|port| port.starts_with(char::is_numeric));
+        (!matches!(address.octets()[0], 0 | 127 | 255) && (has_port || !is_version)).then(|| {
             let number = self.number(Sort::Address, digits) as u32;
             (digits.len(), Ipv4Addr::from_bits(ADDRESSES.to_bits() + number).to_string())
         })

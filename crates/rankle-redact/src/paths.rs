@@ -2,9 +2,11 @@
 
 use crate::names::{Around, Names, Rarity};
 use crate::survey::{Sort, Survey};
-use crate::words;
+use crate::{pattern, words};
+use regex::Regex;
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// Below these, only the names of users, hosts and accounts are replaced.
 const SYSTEM: &str = "/usr/lib /usr/bin/ /usr/sbin/ /usr/include/ /usr/share/ /usr/src/ /lib/ /lib64/ \
@@ -35,19 +37,22 @@ pub fn is_system(path: &str) -> bool {
 pub fn holds_packages(above: &str, folder: &str) -> bool {
     let version =
         folder.strip_prefix("python3.").filter(|_| above.ends_with("lib/") || above.ends_with("lib64/"));
-    ["site-packages", "dist-packages"].contains(&folder)
-        || version.is_some_and(|version| version.parse::<u8>().is_ok())
+    ["site-packages", "dist-packages", "sysdeps"].contains(&folder)
+        || version.is_some_and(|version| version.trim_end_matches('t').parse::<u8>().is_ok())
 }
 
 impl Survey {
     /// Whether many have such a folder: `build-debug`, `rank.3`, or `openmpi-4.1.5` with anything after it.
     pub(crate) fn is_anyones(&self, folder: &str) -> bool {
+        // As people and projects are numbered.
+        static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[a-z]{1,2}|proj|project)[_-]?[0-9]{3}"));
         let folder = folder.to_lowercase();
         let is_release = folder.split_once('-').is_some_and(|(name, version)| {
             words::is_software(name) && version.starts_with(char::is_numeric) || version == "conduit"
         });
         is_release
-            || words::letters(&folder).all(|word| words::is_folder(word) || self.landmarks.contains(word))
+            || !ID.is_match(&folder)
+                && words::letters(&folder).all(|word| words::is_folder(word) || self.landmarks.contains(word))
     }
 }
 
@@ -89,11 +94,12 @@ impl Names {
     fn parts(&mut self, text: &str, span: Range<usize>, mut reach: Reach, out: &mut String) -> Reach {
         let (path, after) = (text[span.clone()].trim_end_matches('.'), &text[span.end..]);
         let (count, last) = (path.split('/').count(), path.rsplit('/').next().unwrap_or(path));
-        // `I/O` and `send/recv` are none.
+        // `I/O` and `send/recv` are none, nor is a module such as `hypre/2.28-foss`.
+        let is_version = last.starts_with(char::is_numeric) && last.contains('.');
         let may_be = path.starts_with('/')
-            || count > 2
             || words::is_file(last)
-            || path.split('/').all(|name| self.known.folders.contains(name));
+            || !is_version && (count > 2 || path.split('/').all(|name| self.known.folders.contains(name)));
+        let has_line = after.strip_prefix(':').is_some_and(|line| line.starts_with(char::is_numeric));
         let is_run = after.starts_with(['(', '[']) || path.ends_with(']') || path.contains("+0x");
         // What is straight below the top of a file system is someone's folder, however it ends.
         let is_top = count == 3 && path.starts_with('/') && path.split('/').any(words::is_root);
@@ -106,10 +112,13 @@ impl Names {
             let is_folder = self.known.folders.contains(name);
             let is_file = is_last
                 && (is_run
-                    || text[..from].ends_with("/bin/")
+                    || ["/bin/", "/./"].iter().any(|folder| text[..from].ends_with(folder))
                     || self.known.files.contains(name)
-                    || words::is_file(name) && !is_folder && !is_top
+                    || (words::is_file(name) || has_line && name.contains('.')) && !is_folder && !is_top
                     || count == 2 && path.starts_with("./"));
+            if holds_packages(&text[..from], name) {
+                reach = Reach::Public;
+            }
             let is_private = !is_file
                 && match reach {
                     Reach::Public => false,
@@ -119,9 +128,7 @@ impl Names {
                 };
             let is_home = index == 1 && name == "root" && path.starts_with('/');
             self.part(text, from..from + name.len(), is_private, is_home, out);
-            if holds_packages(&text[..from], name) {
-                reach = Reach::Public;
-            } else if index > 0 && words::is_root(name) && !is_last {
+            if index > 0 && words::is_root(name) && !is_last {
                 reach = Reach::Private;
             }
         }
@@ -152,7 +159,6 @@ impl Names {
 }
 
 fn without_stand_ins(name: &str) -> String {
-    static STAND_IN: std::sync::LazyLock<regex::Regex> =
-        std::sync::LazyLock::new(|| crate::pattern(r"host-[a-z]+|account[0-9]|\.example\.org"));
+    static STAND_IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"host-[a-z]+|account[0-9]|\.example\.org"));
     STAND_IN.replace_all(name, "").into_owned()
 }

@@ -36,7 +36,10 @@ const OPTIONS: &str = r#"(?: +(?:--?[a-z]*(?:mca|env) +[^ ]+ +[^ ]+|--?[A-Za-z_-
 
 /// Each has one group, which is a name by its place.
 const PLACES: [(Sort, &str); 22] = [
-    (Sort::User, r#"(?:/(?:home\d*|Users|users)(?:/\d+)?|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#),
+    (
+        Sort::User,
+        r#"(?:/(?:home\d*|Users|users)(?:/\d{1,5}|/users)?|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#,
+    ),
     (Sort::User, r"\buid=\d+\(([\w.-]+)\)"),
     (Sort::User, r"(?:^|[\s=:'])~([a-z][\w.-]*)/"),
     (Sort::User, r"GIT_(?:AUTHOR|COMMITTER)_NAME=(.+)"),

@@ -238,7 +238,7 @@ fn a_name_does_not_change_a_known_message() {
 
 #[test]
 fn a_long_word_is_read_once() {
-    for part in ["a@b:", "tux[1]", "tux[01]-", "a.", "/a=", "é-"] {
+    for part in ["a@b:", "tux[1]", "tux[01]-", "1..", "/a=", "é-"] {
         let (line, start) = (part.repeat(40_000), std::time::Instant::now());
         names(&["SLURM_NODELIST=tux[01-04]", &line]).text(&line);
         assert!(start.elapsed().as_secs() < 60, "{part}");
@@ -286,6 +286,36 @@ fn a_label_names_somebody_unless_a_quantity_or_code_follows() {
             ("{'user': 'İlkay'} of İlkay", "{'user': 'user1'} of user1"),
             ("Memory on host: 512GB", ""),
             ("copy (host=0x7ffc10), connect(host=args.master, user=self.user), args", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_number_may_be_a_person_or_a_project() {
+    check(
+        &[],
+        &[
+            ("/scratch/x1234567/a.c /scratch/project_462000123/a.c", "/scratch/dir1/a.c /scratch/dir2/a.c"),
+            ("/home/20231234/src/a.c /home/users/jones", "/home/user1/src/a.c /home/users/user2"),
+            ("/data/x86_64/rank.1024/a.log", ""),
+        ],
+    );
+}
+
+#[test]
+fn versions_modules_and_hardware_stay() {
+    check(
+        &["SLURM_JOB_PARTITION=a100", "SLURM_JOB_QOS=python3", "PATH=/sw/hypre/2.28-foss/bin"],
+        &[
+            ("NVIDIA A100-SXM4 --gres=gpu:a100:4 /usr/bin/python3.11", ""),
+            ("LOADEDMODULES=hypre/2.28-foss:math/hypre/2.28-foss", ""),
+            ("cufft==11.0.2.54, nvidia-cublas  12.1.3.1, ifort (IFORT) 17.0.4.196", ""),
+            (
+                "peer/10.1.2.3:80 3.1.2.3:22 NCCL_ID 10.1.2.4",
+                "peer/198.18.0.1:80 198.18.0.2:22 NCCL_ID 198.18.0.3",
+            ),
+            ("/venv/lib/python3.13t/asyncio/tasks.py ../sysdeps/unix/sysv/poll.c", ""),
+            ("/data/src/grid.cppm:12 /data/src/./sprayjet", ""),
         ],
     );
 }

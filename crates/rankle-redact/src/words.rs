@@ -13,9 +13,14 @@ const FOLDERS: &str = "\
 
 /// Software whose folder tells a maintainer which build was used.
 const SOFTWARE: &str = "\
-    amrex aocc boost cce charm clang cray cuda cudnn fftw gasnet gcc glibc hdf hip hpcx hwloc impi intel julia \
-    kokkos legion libfabric llvm mkl mpi mpich mvapich nccl netcdf nvhpc nvidia ofi ompi oneapi openblas openmpi \
-    petsc pmix prrte python pytorch rccl realm rocm slurm slurmd torch trilinos ucc ucx";
+    amrex aocc boost cce charm clang cray cuda cudnn fftw gasnet gcc glibc hdf hip hpcx hwloc icc ifort impi intel \
+    julia kokkos legion libfabric llvm mkl mpi mpich mvapich nccl netcdf nvhpc nvidia ofed ofi ompi oneapi openblas \
+    openmpi petsc pmix prrte python pytorch rccl realm rocm slurm slurmd torch trilinos ucc ucx";
+
+/// What partitions are called after.
+const HARDWARE: &str = "\
+    a30 a40 a100 ampere b200 broadwell cascadelake epyc genoa gh200 grace h100 h200 haswell hopper icelake knl l40 \
+    l40s mi100 mi210 mi250 mi250x mi300 mi300a mi300x milan p100 rome skylake t4 v100 volta xeon";
 
 /// What users, hosts and accounts are called, and logs say for other reasons too.
 const COMMON: &str = "\
@@ -70,6 +75,11 @@ pub fn is_folder(word: &str) -> bool {
 pub fn is_software(word: &str) -> bool {
     static ALL: Set = LazyLock::new(|| set(&[SOFTWARE]));
     ALL.contains(word)
+}
+
+/// `a100` or `cuda12`.
+pub fn is_product(word: &str) -> bool {
+    is_in(HARDWARE, word) || is_software(word.trim_end_matches(char::is_numeric))
 }
 
 pub fn is_common(word: &str) -> bool {
