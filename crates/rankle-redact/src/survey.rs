@@ -35,7 +35,7 @@ const LABELS: [(Sort, &str); 3] = [
 const OPTIONS: &str = r#"(?: +(?:--?[a-z]*(?:mca|env) +[^ ]+ +[^ ]+|--?[A-Za-z_-]+[ =] *(?:"[^"]*"|'[^']*'|[^ -][^ ]*)|-[^ ]+))*? +"#;
 
 /// Each has one group, which is a name by its place.
-const PLACES: [(Sort, &str); 22] = [
+const PLACES: [(Sort, &str); 26] = [
     (
         Sort::User,
         r#"(?:/(?:home\d*|Users|users)(?:/\d{1,5}|/users)?|/homes/\w|/global/u\d/\w|/var/mail)/([\w.-]*\w)"#,
@@ -49,9 +49,12 @@ const PLACES: [(Sort, &str); 22] = [
     // A shell's prompt has both.
     (Sort::User, r"\[([\w.-]+)@[\w.-]+ [^\s\]]+\][$#]"),
     (Sort::Host, r"\[[\w.-]+@([\w.-]+) [^\s\]]+\][$#]"),
+    (Sort::User, r"\bssh ([\w.-]+)@"),
     (Sort::User, r"/openmpi-sessions-([\w.-]+)@"),
     (Sort::Account, r"(?:\b(?:srun|sbatch|salloc|qsub)|#SBATCH|#PBS)OPTIONS(?:-A ?|--account )([\w.-]+)"),
     (Sort::Account, r"(?:\b(?:srun|sbatch|salloc)|#SBATCH)OPTIONS(?:-p ?|--partition[ =])([\w.-]+)"),
+    (Sort::Account, r"(?:\b(?:bsub|qsub|sbatch|salloc)|#BSUB|#PBS|#SBATCH)OPTIONS-[Pq] ([\w.-]+)"),
+    (Sort::Account, r"\b(?:Partition|Reservation)=([\w.-]+)"),
     (Sort::Account, r"(?:\bgid=\d+\(|\bin (?:cluster|queue) <)([\w.-]+)[)>]"),
     (
         Sort::Folder,
@@ -68,6 +71,7 @@ const PLACES: [(Sort, &str); 22] = [
     (Sort::Host, r"\] on node ([\w.-]+)"),
     // A PBS job is named for its server.
     (Sort::Host, r"(?:PBS_JOBID=|^id=|\bjob:? )\d+(?:\[\d*\])?\.([a-z]+[0-9.-][\w.-]*\w)"),
+    (Sort::Host, r"\bssh [\w.-]+@([\w.-]+)"),
     (Sort::Host, r"\bDISPLAY=([\w.-]+):\d"),
     (Sort::Host, r"/ompi\.([\w-]+)\.\d+"),
 ];

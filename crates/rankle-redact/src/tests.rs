@@ -215,6 +215,19 @@ fn prompts_and_schedulers_say_what_names_are() {
 }
 
 #[test]
+fn every_scheduler_has_its_word_for_an_account() {
+    check(
+        &[],
+        &[
+            ("#BSUB -P phy123", "#BSUB -P account1"),
+            ("#PBS -q smithlab", "#PBS -q account2"),
+            ("Partition=joneslab AllocNode", "Partition=account3 AllocNode"),
+            ("ssh kmori@alder", "ssh user1@host-a"),
+        ],
+    );
+}
+
+#[test]
 fn a_record_has_paths_in_its_launch_line_and_its_lambdas() {
     let entry = |command, function| json!({"facts": [[{"section": "launch", "name": "command"}, command]], "function": function});
     let mut value =
