@@ -16,7 +16,7 @@ pub struct Row {
     pub line: usize,
     pub cells: Vec<String>,
     /// A quote in it is never closed, so it has taken in all the lines below.
-    pub is_unclosed: bool,
+    is_unclosed: bool,
 }
 
 impl Row {
@@ -33,6 +33,14 @@ impl Row {
 pub fn splits(text: &str) -> Result<impl Iterator<Item = (u8, Vec<Row>)>> {
     ensure!(!text.contains('\0'), "it is not text; save it from the spreadsheet as CSV");
     Ok([b',', b';', b'\t', b'|', b' '].into_iter().map(|separator| (separator, rows(text, separator))))
+}
+
+/// For the split that is taken.
+pub fn refuse_open_quote(rows: &[Row]) -> Result<()> {
+    let open = rows.last().filter(|row| row.is_unclosed);
+    open.map_or(Ok(()), |row| {
+        anyhow::bail!("line {} opens a quote that is never closed; close or remove it", row.line)
+    })
 }
 
 /// The rows that are not empty.

@@ -36,7 +36,10 @@ pub struct Sheet {
 pub fn read(text: &str, hints: &Hints) -> Result<Sheet> {
     let standing = |word: &str| words::standing(word, &hints.statuses);
     let table = rankle_sheet::splits(text)?
-        .find_map(|(_, rows)| layout::find(&rows, &|word| standing(word).is_some()))
+        .find_map(|(_, rows)| {
+            let table = layout::find(&rows, &|word| standing(word).is_some())?;
+            Some(rankle_sheet::refuse_open_quote(&rows).and(table))
+        })
         .context(
             "found no table of nodes; it needs a header such as `sweep,node,status`, \
              or `node` and then a column for each sweep",

@@ -72,6 +72,7 @@ fn what_cannot_be_known_is_named() {
     assert!(plain(text).contains("\"kaputt\" (line 4); say what each means"), "{}", plain(text));
     let hints = Hints { statuses: vec![("kaputt".into(), Standing::Bad)], ..Hints::default() };
     assert_eq!(summary(text, &hints), "1: n1=good n2=bad");
+    assert!(plain("node,status,note\nn1,ok,\"new\nn2,bad,\n").contains("line 2 opens a quote"));
     assert!(plain("node,1,2\nn1,ok,x\n").contains("\"x\" (line 2)"));
     assert!(plain("node,1,2\nn1,1,0\n").contains("\"0\" (line 2)"));
     assert!(plain("1,n1,ok\n1,n2,bad\n").contains("it needs a header"));

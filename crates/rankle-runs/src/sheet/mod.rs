@@ -102,9 +102,7 @@ pub fn read(text: &str, file: &str, hints: &Hints, may_be_other: bool) -> Result
         }
     }
     let Some((_, separator, rows, at)) = best else { return Ok(None) };
-    if let Some(row) = rows.last().filter(|row| row.is_unclosed) {
-        bail!("line {} opens a quote that is never closed", row.line);
-    }
+    rankle_sheet::refuse_open_quote(&rows)?;
     let (header, body) = (&rows[at], rankle_sheet::body(&rows, at));
     ensure!(header.cells.len().saturating_mul(body.len()) <= MOST, "it has more than {MOST} cells; split it");
     let is_export = ["signature_id", "source"]
@@ -307,7 +305,7 @@ impl<'a> Reader<'a> {
         let (style, mut unread) = (Style::of(&cells, self.separator), None);
         for (Imported { row: run, .. }, row) in self.sheet.runs.iter_mut().zip(&self.body) {
             let cell = row.cell(column);
-            run.seconds = numbers::length(cell, heading, style.as_ref());
+            run.seconds = numbers::length(cell, heading, style.as_ref(), self.separator);
             if run.seconds.is_none() && cell.contains(|c: char| c.is_ascii_digit()) {
                 add_note(run, &format!("{heading}: {cell}"));
                 unread.get_or_insert((row.line, cell));

@@ -60,7 +60,7 @@ impl Style {
 }
 
 /// `None` where neither the cell nor its heading gives the unit.
-pub fn length(cell: &str, heading: &str, style: Option<&Style>) -> Option<Seconds> {
+pub fn length(cell: &str, heading: &str, style: Option<&Style>, separator: u8) -> Option<Seconds> {
     let heading = heading.to_lowercase();
     if let Some(number) = style.and_then(|style| style.plain(cell)?.parse::<f64>().ok()) {
         let unit = heading.rsplit(|c: char| !c.is_alphabetic()).find_map(|word| cells::listed(word, &UNITS));
@@ -74,8 +74,10 @@ pub fn length(cell: &str, heading: &str, style: Option<&Style>) -> Option<Second
         [0.0, hours, minutes] if heading.contains("h:m") => Some((hours * 60.0 + minutes) * 60.0),
         [0.0, minutes, seconds] if heading.contains("m:s") => Some(minutes * 60.0 + seconds),
         _ => {
-            let text = cell.trim_start_matches(['~', '≈']).to_lowercase().replace(',', ".");
-            Some(humantime::parse_duration(&text).ok()?.as_secs_f64())
+            let text = cell.trim_start_matches(['~', '≈']).to_lowercase();
+            let (number, rest) = text.split_at(text.find(char::is_alphabetic)?);
+            let number = Style::of(&[number.trim()], separator)?.plain(number.trim())?;
+            Some(humantime::parse_duration(&(number + &rest.replace(',', "."))).ok()?.as_secs_f64())
         }
     }
 }

@@ -76,6 +76,7 @@ fn what_may_be_meant_otherwise_is_noted() {
 
 #[test]
 fn the_time_is_that_to_failure_and_never_the_limit() {
+    assert_eq!(plain("runtime,result\n\"1,500 s\",ok\n\"1,5 min\",ok\n"), "passed 1500s; passed 90s");
     assert_eq!(plain("walltime,runtime,result\n2:00:00,10m,ok\n"), "passed 600s");
     assert_eq!(plain("runtime,Time to freeze (min),result\n2h,12,hang\n"), "hang 720s");
     assert_eq!(plain("Crashed after,walltime,result\n1h,2h,crash\n"), "crash 3600s");

@@ -142,7 +142,10 @@ fn requeues_and_array_tasks_have_separate_linked_records() {
     };
     let links = |report: &Report, record: &str| {
         let related = report.0["job"]["related"].as_array().unwrap();
-        assert!(related.len() == 1 && related[0].as_str().unwrap().starts_with(record), "{:#}", report.0);
+        assert!(
+            related.len() == 1 && related[0].as_str().unwrap().starts_with(record),
+            "{related:?}, not {record}"
+        );
     };
     let (first, second) = (of(format!("-slurm{job}")), of(format!("-slurm{job}-r1")));
     assert_mentions(first.0.summary(), &["the job was requeued"]);
