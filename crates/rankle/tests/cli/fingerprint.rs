@@ -165,9 +165,10 @@ fn odd_ranks_are_a_warning(lab: &Lab, mpi: &Mpi) {
 fn odd_node_under_slurm_is_a_warning(lab: &Lab, mpi: &Mpi) {
     let Some(cluster) = Cluster::of(lab) else { return };
     let program = mpi.build(lab, "settings.c", &["-DWITH_MPI"]);
-    fs::write(lab.path("odd.sh"), "[ $SLURMD_NODENAME = n3 ] && ulimit -S -s 4000\nexec true").unwrap();
+    fs::write(lab.path("odd.sh"), format!("[ $SLURMD_NODENAME = n3 ] && ulimit -S -s 4000\nexec {program}"))
+        .unwrap();
     let healthy = format!("{RUN} -- {SRUN} {program}");
-    let script = format!("{healthy}\nmv record first\nrankle run --out odd -- srun sh odd.sh");
+    let script = format!("{healthy}\nmv record first\nrankle run --out odd -- {SRUN} sh odd.sh");
     let output = cluster.finish(&cluster.submit(NODES, &script));
     let warnings = Vec::from_iter(output.lines().filter(|line| line.starts_with("warning: ")));
     assert_eq!(

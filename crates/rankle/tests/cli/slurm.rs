@@ -121,8 +121,14 @@ fn slow_node_is_named(lab: &Lab, mpi: &Mpi) {
 fn requeues_and_array_tasks_have_separate_linked_records() {
     let lab = Lab::new();
     let Some(cluster) = Cluster::of(&lab) else { return };
-    let script = "srun rankle run -- sh -c 'echo start $SLURM_RESTART_COUNT; [ -n \"$SLURM_RESTART_COUNT\" ] || sleep 600'";
-    let job = cluster.submit("-N2 --requeue --open-mode=append", script);
+    // A shell that waited might exit before its own SIGTERM came, and a node that ended early would have its own record.
+    let rank = "echo start $SLURM_RESTART_COUNT
+[ -n \"$SLURM_RESTART_COUNT\" ] || exec sleep 600
+touch up$SLURM_PROCID
+until [ -e up0 ] && [ -e up1 ]; do sleep 0.1; done
+";
+    std::fs::write(lab.path("rank.sh"), rank).unwrap();
+    let job = cluster.submit("-N2 --requeue --open-mode=append", "srun rankle run -- sh rank.sh");
     let array = cluster.submit("--array=3-4", "rankle run -- true");
     cluster.until_printed(&job, "start\nstart\n");
     cluster.run(&format!("scontrol requeue {job}")).expect_code(0);
