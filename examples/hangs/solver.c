@@ -14,14 +14,14 @@ static void limit_slopes(double *u) {
     }
 }
 
-__attribute__((noinline)) double pressure(double density) {
+__attribute__((noipa)) double pressure(double density) {
     return density + density / (8 + density * density);
 }
 
 static void invert_pressure(double *u) {
     for (int i = 1; i <= CELLS; i++) {
         double x = u[i], error;
-        while (!(fabs(error = pressure(x) - u[i]) < 1e-6)) x -= error; /* <- here: newton */
+        for (long n = 0; !(fabs(error = pressure(x) - u[i]) < 1e-6); n++) x -= error / (1 + n / 50); /* <- here: newton */
         u[i] = x;
     }
 }
