@@ -132,9 +132,22 @@ impl Target {
         until(|| Some(Shot(sampler.capture(&[self.pid()], &ONCE))).filter(&wanted))
     }
 
-    /// A capture in which every thread is in a system call, the main one not in writing `ready`.
+    /// Each thread's id and counts of context switches, if all of them sleep.
+    fn sleepers(&self) -> Option<Vec<String>> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+        let sleeper = |task: std::io::Result<std::fs::DirEntry>| {
+            let status = std::fs::read_to_string(task.ok()?.path().join("status")).ok()?;
+            let lines = status.lines().filter(|line| line.starts_with("Pid:") || line.contains("_switches:"));
+            status.contains("\nState:\tS").then(|| lines.collect())
+        };
+        tasks.map(sleeper).collect()
+    }
+
+    /// A capture of the program at rest: it has started all its threads, and each is in its last system call.
     pub fn capture_blocked(&self) -> Shot {
-        let blocked = |thread: &Thread| thread.samples[0].syscall.as_ref().is_some_and(|c| c.name != "write");
+        // Threads are read one by one, so it takes two equal looks to show a moment at which all slept.
+        until(|| self.sleepers().filter(|first| self.sleepers().as_ref() == Some(first)));
+        let blocked = |thread: &Thread| thread.samples[0].syscall.is_some();
         self.capture_when(|shot| shot.0.processes[0].threads.iter().all(blocked))
     }
 }
