@@ -24,6 +24,7 @@ mod memory;
 mod probe;
 mod procfs;
 mod run;
+mod said;
 mod secrets;
 mod session;
 mod tail;

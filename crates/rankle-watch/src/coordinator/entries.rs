@@ -4,6 +4,7 @@ use super::Coordinator;
 use super::cutoff::sigterm_in;
 use super::watch::Watch;
 use crate::agent::roster::ALONE;
+use crate::said::SAID;
 use rankle_diagnose::resources::forecast;
 use rankle_model::fingerprint::Portrait;
 use rankle_model::{Occasion, Usage};
@@ -71,8 +72,8 @@ impl Coordinator {
                     self.matches.beat();
                     self.matched = self.matched.saturating_add(matches);
                 }
-                // The job's output may go to the same file as the reports.
-                let last_line = last_line.filter(|line| !self.voice.has_said(line));
+                // A rank's supervisor is another process, and takes the reports in its file for output.
+                let last_line = last_line.filter(|line| !SAID.has_quoted(line));
                 self.last_line = last_line.map(|line| (line, Instant::now(), ago)).or(self.last_line.take());
             }
             _ => {}

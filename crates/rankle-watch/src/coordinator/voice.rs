@@ -2,6 +2,7 @@
 
 use super::{Notify, Setting};
 use crate::Render;
+use crate::said::SAID;
 use rankle_model::{Batch, Report};
 use std::fs::File;
 use std::io::Write;
@@ -12,7 +13,6 @@ use std::sync::mpsc::{self, Receiver, Sender};
 pub struct Voice {
     stderr: File,
     render: Render,
-    last_words: String,
     record: PathBuf,
     batch: Option<Batch>,
     notify: Option<Notify>,
@@ -28,7 +28,6 @@ impl Voice {
         Voice {
             stderr: setting.stderr,
             render: setting.render,
-            last_words: String::new(),
             record: setting.session.folder.path,
             batch: setting.session.batch,
             notify: setting.notify,
@@ -41,19 +40,7 @@ impl Voice {
     fn print(&mut self, report: &Report) {
         // A dying job often stops in the middle of a line.
         let gap = if report.findings.iter().any(|finding| finding.kind.is_failure()) { "\n" } else { "" };
-        self.utter(format!("{gap}{}", (self.render.text)(report, self.stderr.as_fd())));
-    }
-
-    fn utter(&mut self, text: String) {
-        write(&self.stderr, &text);
-        self.last_words = text;
-    }
-
-    /// Whether a line, which may have been cut short, is the last that rankle has printed.
-    pub fn has_said(&self, line: &str) -> bool {
-        let start = line.split(['…', '[']).next().unwrap_or_default().trim();
-        !start.is_empty()
-            && self.last_words.lines().next_back().is_some_and(|own| own.trim().starts_with(start))
+        write(&self.stderr, &format!("{gap}{}", (self.render.text)(report, self.stderr.as_fd())));
     }
 
     pub fn say(&mut self, note: String) {
@@ -62,7 +49,7 @@ impl Voice {
 
     /// A line that takes the place of a verdict above it.
     pub fn amend(&mut self, text: &str) {
-        self.utter(format!("warning: {text}\n"));
+        write(&self.stderr, &format!("warning: {text}\n"));
     }
 
     pub fn warn(&mut self, warnings: Vec<rankle_model::Finding>) {
@@ -130,5 +117,6 @@ impl Voice {
 
 /// One write, so that the job's own output does not land in the middle of it.
 fn write(mut stderr: &File, text: &str) {
+    SAID.add(text);
     let _ = stderr.write_all(text.as_bytes());
 }

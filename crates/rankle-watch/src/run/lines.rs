@@ -1,6 +1,7 @@
 //! Scans a job's output for `--progress` and for its last line, and tells the agent.
 
 use crate::link::{Link, Message};
+use crate::said::{SAID, Said};
 use crate::secrets::{self, Secrets};
 use regex::bytes::Regex;
 use std::time::Instant;
@@ -9,10 +10,13 @@ use std::time::Instant;
 const LONGEST: usize = 8192;
 /// Characters of the last line that a report quotes.
 const QUOTED: usize = 100;
+/// By these, lines are known that another of rankle's processes has written to the same file.
+const OWN: [&str; 3] = ["rankle: ", "  last output, ", "warning: the job went on"];
 
 pub struct Lines {
     pattern: Option<Regex>,
     link: Option<Link>,
+    said: &'static Said,
     /// The line that has not ended yet.
     partial: Vec<u8>,
     /// That line has matched already, as a progress bar does before its end.
@@ -26,6 +30,7 @@ impl Lines {
         Lines {
             pattern,
             link: Link::connect(socket).ok(),
+            said: &SAID,
             partial: Vec::new(),
             counted: false,
             last: None,
@@ -38,10 +43,11 @@ impl Lines {
             let text = piece.strip_suffix(b"\n").or(piece.strip_suffix(b"\r"));
             let room = LONGEST - self.partial.len();
             self.partial.extend(text.unwrap_or(piece).iter().take(room));
-            // rankle's own reports share a file with the job's stderr, and quote its output.
-            let own = [&b"rankle: "[..], b"  last output, ", b"warning: the job went on"]
-                .iter()
-                .any(|s| self.partial.starts_with(s));
+            let is_said = match text {
+                Some(_) => self.said.strike(&self.partial),
+                None => self.said.has_start(&self.partial),
+            };
+            let own = is_said || OWN.iter().any(|start| self.partial.starts_with(start.as_bytes()));
             if !own
                 && !self.counted
                 && self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(&self.partial))
@@ -97,5 +103,20 @@ mod tests {
             lines.feed(piece.as_bytes());
         }
         assert_eq!(lines.matches, 3);
+    }
+
+    #[test]
+    fn a_report_is_no_output_however_it_is_cut() {
+        let report = "hang: rank 2 is blocked in next_step\n\n  step 7\n";
+        for size in 1..report.len() {
+            let said = Box::leak(Box::<Said>::default());
+            let mut lines = Lines { said, ..Lines::new(Some(Regex::new("step").unwrap()), "") };
+            lines.feed(b"step 6\n");
+            lines.said.add(report);
+            report.as_bytes().chunks(size).for_each(|piece| lines.feed(piece));
+            assert_eq!((lines.matches, &lines.last.as_ref().unwrap().0[..]), (1, &b"step 6"[..]));
+            lines.feed(b"  step 7\n");
+            assert_eq!(lines.matches, 2);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! `--progress` decides what counts as progress, wherever the job's output goes.
 
-use crate::expect::{RUN_AND_KILL, Report, assert_healthy};
+use crate::expect::{RUN_AND_KILL, Report, assert_healthy, assert_mentions};
 use crate::support::{Job, Lab, Mpi, Stdout};
 
 on_mpis!([any]: through_a_file, through_a_pipe, through_a_terminal, heartbeat_counts_without_the_flag);
@@ -43,4 +43,25 @@ fn killed_relay_costs_a_warning(lab: &Lab, mpi: &Mpi) {
 
 fn heartbeat_counts_without_the_flag(lab: &Lab, mpi: &Mpi) {
     assert_healthy(lab, lab.run(&format!("{RUN_AND_KILL} -- {}", mpi.job(lab, 4, "heartbeat.c", "0 5"))));
+}
+
+/// The pattern matches words of the report. The job stalls, is silent for a while longer, steps, and hangs.
+#[test]
+fn a_report_in_the_jobs_file_is_no_output() {
+    let lab = Lab::idle();
+    lab.run("mkfifo gate").expect_code(0);
+    let script = "echo step 1; read line <gate; sleep 1; echo step 2; read line <gate";
+    let job =
+        lab.start(&format!("rankle run --stall-after 1s --progress 'step|hang' -- sh -c '{script}' 2>&1"));
+    for reports in 1..=2 {
+        job.until("a report", || {
+            (job.stdout().matches("to see this again").count() == reports).then_some(())
+        });
+        lab.run("sh -c 'echo >gate'").expect_code(0);
+    }
+    let output = job.wait().expect_code(0).stdout;
+    let (first, second) = output.split_once("\nstep 2\n").unwrap();
+    assert!(!first.contains("went on"), "{output}");
+    assert_mentions(second, &["ago: \"step 2\""]);
+    assert_mentions(second, &["learned from the job's rhythm"]);
 }

@@ -180,20 +180,22 @@ impl Watch {
         self.roll.live().filter_map(|node| node.pulse.longest_gap).reduce(f64::min)
     }
 
-    fn threshold(&self, context: &Context) -> (Seconds, Basis) {
+    /// The last value says that PyTorch's watchdog has shortened it.
+    fn threshold(&self, context: &Context) -> (Seconds, Basis, bool) {
         let (session, gap) = (context.session, self.longest_gap(context));
-        let (mut threshold, basis) = rhythm::threshold(session.policy.stall_after, gap);
-        if basis != Basis::Explicit && self.roll.live().any(|node| node.pulse.torch) {
-            threshold = threshold.min(rhythm::watchdog_limit(gap));
-        }
+        let (usual, basis) = rhythm::threshold(session.policy.stall_after, gap);
+        let watchdog = basis != Basis::Explicit
+            && self.roll.live().any(|node| node.pulse.torch)
+            && rhythm::watchdog_limit(gap) < usual;
+        let mut threshold = if watchdog { rhythm::watchdog_limit(gap) } else { usual };
         if session.pattern && self.roll.live().any(|node| !node.local) {
             threshold += 1.5 * session.period().as_secs_f64();
         }
         // The same pause is not reported again at every step.
         if session.policy.kill.is_none() && 1.5 * self.longest_ended > threshold {
-            return (1.5 * self.longest_ended, Basis::Learned);
+            return (1.5 * self.longest_ended, Basis::Learned, false);
         }
-        (threshold, basis)
+        (threshold, basis, watchdog)
     }
 
     /// How the step is getting on, for a job that is about to be ended.
@@ -274,7 +276,7 @@ impl Watch {
 
     fn reason(&mut self, context: &Context) -> Option<Reason> {
         let quiet = self.quiet(context).filter(|_| self.hang.is_none() && !context.is_ending)?;
-        let (threshold, basis) = self.threshold(context);
+        let (threshold, basis, _) = self.threshold(context);
         let early = rhythm::unusual(self.longest_gap(context));
         if quiet < threshold {
             (self.after_stall, self.suspects) = (Backoff::default(), None);

@@ -5,8 +5,8 @@ use crate::coordinator::Ending;
 use crate::coordinator::standing::Standing;
 use crate::{journal, session};
 use rankle_diagnose::Detail;
-use rankle_diagnose::rhythm::{self, EARLY};
-use rankle_model::{Basis, Certainty, Examination, Reason, Report, Snapshot, span};
+use rankle_diagnose::rhythm::EARLY;
+use rankle_model::{Certainty, Examination, Reason, Report, Snapshot, span};
 use rankle_record::{Entry, Order};
 use std::time::Instant;
 
@@ -38,12 +38,11 @@ impl Watch {
         let case = &mut examination.case;
         case.quiet = self.quiet(context).unwrap_or(0.0);
         (case.step, case.size) = (Some(self.step), self.roll.size());
-        if let Reason::Stall { threshold, basis, pattern } = case.reason {
+        if let Reason::Stall { threshold, pattern, .. } = case.reason {
             case.heartbeats =
                 !pattern && self.silence().is_some_and(|silence| silence < threshold.min(case.quiet));
             case.main_thread_writes = case.heartbeats && self.lull().is_doubtful(case.quiet);
-            case.watchdog =
-                basis != Basis::Explicit && threshold < rhythm::threshold(None, self.longest_gap(context)).0;
+            (.., case.watchdog) = self.threshold(context);
         }
         case.fewer_lines = self.lines.crawl();
         case.last_output = context.last_output.clone();
