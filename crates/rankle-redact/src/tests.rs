@@ -31,6 +31,11 @@ fn a_name_has_one_stand_in_wherever_it_is() {
             ),
             ("File \"/data/My Secret Plan/a.py\", line 3", "File \"/data/dir2/a.py\", line 3"),
             ("/dev/shm/marlowe.1", "/dev/shm/user1.1"),
+            (
+                "https://github.com/openucx/ucx/issues?q=author:marlowe&in=/home/marlowe/thesis",
+                "https://github.com/openucx/ucx/issues?q=author:user1&in=/home/user1/dir1",
+            ),
+            ("https://www.open-mpi.org/faq/?category=openfabrics#ib-locked-pages", ""),
         ],
     );
 }

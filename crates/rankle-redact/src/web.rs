@@ -8,7 +8,7 @@ use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// What error messages point to. An address below one of these stays whole.
+/// What error messages point to. An address below one of these stays.
 const PUBLISHED: &str = "\
     charm.readthedocs.io cppreference.com developer.nvidia.com docs.amd.com docs.nvidia.com gnu.org \
     intel.com julialang.org kernel.org legion.stanford.edu llvm.org mpi-forum.org mpich.org numpy.org open-mpi.org \
@@ -86,15 +86,26 @@ impl Address {
                     at = path.end;
                     continue;
                 }
-                let has_query = !is_remote && text[path.end..].starts_with(['?', '#']);
-                at = if has_query { reach(path.end, "\"'`<>()") } else { path.end };
-                return Some(Address { user, site, query: path.end..at, path });
+                let mut address = Address { user, site, query: path.end..path.end, path };
+                // That of a published page says where in it to look, and is taken as any other text.
+                if !is_remote
+                    && text[address.path.end..].starts_with(['?', '#'])
+                    && !address.is_published(text)
+                {
+                    address.query.end = reach(address.path.end, "\"'`<>()");
+                }
+                at = address.query.end;
+                return Some(address);
             }
         })
     }
 
     pub fn range(&self) -> Range<usize> {
         self.user.start..self.query.end
+    }
+
+    fn is_published(&self, text: &str) -> bool {
+        self.user.is_empty() && is_listed(PUBLISHED, &text[self.site.clone()], self.owner(text))
     }
 
     fn owner<'a>(&self, text: &'a str) -> &'a str {
@@ -126,7 +137,7 @@ impl Names {
     pub(crate) fn web(&mut self, text: &str, address: &Address, out: &mut String) {
         let [user, site, query] =
             [&address.user, &address.site, &address.query].map(|part| &text[part.clone()]);
-        if user.is_empty() && is_listed(PUBLISHED, site, address.owner(text)) {
+        if address.is_published(text) {
             return out.push_str(&text[address.range()]);
         }
         match user.split(':').next().unwrap_or(user) {
