@@ -52,6 +52,10 @@ fn parts(account: &Account) -> Parts {
         (false, true) => format!("{} ({sure} sure)", parts.verdict),
         (false, false) => format!("undecided: the best guess is that {} ({sure} sure)", parts.verdict),
     };
+    // The probability takes each trial to be what it was meant to be.
+    if account.doubt.is_some() || !account.undelivered.is_empty() {
+        parts.verdict += "; but the trials may not have tried what they were meant to";
+    }
     parts
 }
 

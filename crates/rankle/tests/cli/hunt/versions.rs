@@ -124,17 +124,19 @@ fn a_path_after_a_cd_stays_in_the_tree() {
 fn a_path_into_the_users_checkout_is_a_warning() {
     let lab = Lab::idle();
     let commits = repository(&lab, "c 0; c 1");
-    let warnings = |rest: &str| {
+    let answer = |rest: &str| {
         let options = format!("--json --max-trials 1 --git {}.. {rest}", commits[0]);
         let home = lab.path("").display().to_string();
-        parse(lab.run(&format!("env -C repo HOME={home} rankle hunt versions {options}")))["warnings"]
-            .to_string()
+        let answer = parse(lab.run(&format!("env -C repo HOME={home} rankle hunt versions {options}")));
+        (answer["warnings"].to_string(), answer["summary"].to_string().contains("may not have tried"))
     };
     let absolute = format!("-- cat {}", lab.path("repo/sub/state").display());
     for rest in [&absolute, "-- cat ../repo/sub/state", "--build 'ls ~/repo' -- true"] {
-        assert_mentions(&warnings(rest), &["every commit uses your checkout's"]);
+        let (warnings, is_doubted) = answer(rest);
+        assert_mentions(&warnings, &["every commit uses your checkout's"]);
+        assert!(is_doubted, "{rest}");
     }
-    assert_eq!(warnings("-- cat sub/state ../commits"), "[]");
+    assert_eq!(answer("-- cat sub/state ../commits"), ("[]".to_owned(), false));
 }
 
 #[test]
