@@ -60,9 +60,9 @@ impl Cut {
     }
 }
 
-/// Whether a hang or a crawl has been found and has not ended.
+/// Whether a hang, a crawl or a wait for a dead node has been found and has not ended.
 pub fn is_stalled(report: &Report) -> bool {
-    report.findings.iter().any(|finding| !finding.kind.is_failure())
+    report.findings.iter().any(|finding| !finding.kind.is_failure() || finding.kind == Kind::NodeFailure)
 }
 
 /// `is_job` says that the trial is a batch job, whose time limit is its own. `value` is what `{}` stood for.

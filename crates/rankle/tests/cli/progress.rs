@@ -45,12 +45,12 @@ fn heartbeat_counts_without_the_flag(lab: &Lab, mpi: &Mpi) {
     assert_healthy(lab, lab.run(&format!("{RUN_AND_KILL} -- {}", mpi.job(lab, 4, "heartbeat.c", "0 5"))));
 }
 
-/// The pattern matches words of the report. The job stalls, is silent for a while longer, steps, and hangs.
+/// The pattern matches words of the report. The job stalls twice, and outlasts the second report by some seconds.
 #[test]
 fn a_report_in_the_jobs_file_is_no_output() {
     let lab = Lab::idle();
     lab.run("mkfifo gate").expect_code(0);
-    let script = "echo step 1; read line <gate; sleep 1; echo step 2; read line <gate";
+    let script = "echo step 1; read line <gate; echo step 2; read line <gate; sleep 5; echo step 3";
     let job =
         lab.start(&format!("rankle run --stall-after 1s --progress 'step|hang' -- sh -c '{script}' 2>&1"));
     for reports in 1..=2 {
@@ -60,8 +60,8 @@ fn a_report_in_the_jobs_file_is_no_output() {
         lab.run("sh -c 'echo >gate'").expect_code(0);
     }
     let output = job.wait().expect_code(0).stdout;
-    let (first, second) = output.split_once("\nstep 2\n").unwrap();
-    assert!(!first.contains("went on"), "{output}");
+    let (second, _) = output.rsplit_once("\nhang: ").unwrap().1.split_once("\nstep 3\n").unwrap();
+    assert!(!second.contains("went on"), "{output}");
     assert_mentions(second, &["ago: \"step 2\""]);
     assert_mentions(second, &["learned from the job's rhythm"]);
 }

@@ -4,10 +4,11 @@ use serde_json::json;
 
 use super::{assert_has, hunt, lines, parse, script, versions};
 use crate::expect::assert_mentions;
+use crate::slurm::{PACED, SRUN};
 use crate::support::{Cluster, Lab, Mpi, source};
 
 on_mpis!([any]: commit_that_crashes, crawl_that_run_spares_is_ended, settings_that_a_script_undoes);
-on_mpis!([openmpi]: size_that_crashes_on_slurm);
+on_mpis!([openmpi]: size_that_crashes_on_slurm, preemption_and_a_dead_node_count_for_nothing);
 
 const HALO: &str = "flaky/halo.c";
 const ASSERTION: &str = "assertion in find_neighbours: rank < MOST_RANKS";
@@ -69,4 +70,30 @@ fn size_that_crashes_on_slurm(lab: &Lab, mpi: &Mpi) {
     );
     assert!(lines(lab, "jobs").iter().any(|job| job == adopted), "{answer:#}");
     assert_eq!(cluster.run("squeue --noheader --states=PENDING").stdout, "");
+}
+
+/// Slurm would take five minutes to miss the node, and the hunt does not wait for that.
+fn preemption_and_a_dead_node_count_for_nothing(lab: &Lab, mpi: &Mpi) {
+    let Some(cluster) = Cluster::of(lab) else { return };
+    let job = format!("{SRUN} {} steady", mpi.build(lab, PACED, &[]));
+    let hunt = cluster
+        .start(&format!(
+            "rankle hunt settings --try A=1 --stall-after 3s --grace 1s --sbatch '-N3 -n3' -- {job}"
+        ))
+        .allow(200);
+    let runs = |trial: u32| {
+        let output = format!("rankle-runs/hunts/settings-1/trials/{trial}/output.log");
+        hunt.until("the trial to run", || lines(lab, &output).contains(&"ready".to_owned()).then_some(()));
+    };
+    runs(1);
+    cluster.run("scontrol create PartitionName=urgent Nodes=ALL PriorityTier=9").expect_code(0);
+    cluster.run("srun --partition=urgent -N3 --ntasks-per-node=8 true").expect_code(0);
+    runs(2);
+    cluster.init("n2").signal(libc::SIGKILL);
+    hunt.until("the next trial", || hunt.stderr().contains("trial 3").then_some(()));
+    let answer = parse(lab.run("rankle hunt status settings-1 --json"));
+    assert_has(&answer, json!({"trials": 0, "signatures": []}));
+    assert_has(&answer["log"][0], json!({"outcome": "lost", "detail": "it was preempted"}));
+    assert_has(&answer["log"][1], json!({"outcome": "lost"}));
+    assert_mentions(&answer["log"][1]["detail"].to_string(), &["node n2"]);
 }
