@@ -15,6 +15,10 @@ use super::procfs::{Entry, Stat, Status, Task};
 const WAIT_TO_BLOCK: Duration = Duration::from_micros(500);
 /// For one that also lives mostly in the kernel, and may first need a core.
 const WAIT_FOR_IO: Duration = Duration::from_millis(20);
+/// A thread that sleeps more often than this for each tick of CPU time does little else.
+const SLEEPS_IN_A_TICK: u64 = 100;
+/// One that has slept this often during the wait is most likely within one long call.
+const RESTLESS: u64 = 10;
 
 /// How often a thread had left its core by some moment.
 #[derive(Clone, Copy)]
@@ -32,27 +36,40 @@ impl Switches {
     }
 }
 
+pub enum Found {
+    Blocked(Entry),
+    Running,
+    /// It sleeps all the time, but too briefly to be seen there. It must not be stopped.
+    Restless,
+}
+
 /// Where the thread is blocked, if it is or soon will be. If it has not slept since `earlier`, that
 /// time counts as waited, so the waits for many ranks overlap.
-pub fn blocked_entry(task: Task, stat: &Stat, earlier: Option<Switches>) -> io::Result<Option<Entry>> {
+pub fn await_block(task: Task, stat: &Stat, earlier: Option<Switches>) -> io::Result<Found> {
     if stat.state != State::Running
         && let Some(entry) = task.entry()?
     {
-        return Ok(Some(entry));
+        return Ok(Found::Blocked(entry));
     }
     let count = || Switches::of(&task.status()?);
-    let Some(mut now) = count().filter(|now| 4 * now.slept > now.displaced) else { return task.entry() };
-    let since = earlier.filter(|earlier| earlier.slept == now.slept).unwrap_or(now);
-    let does_io = stat.kernel_ticks >= stat.user_ticks && now.slept > stat.kernel_ticks;
-    let deadline = since.at + if does_io { WAIT_FOR_IO } else { WAIT_TO_BLOCK };
+    let Some(first) = count().filter(|now| 4 * now.slept > now.displaced) else {
+        return Ok(task.entry()?.map_or(Found::Running, Found::Blocked));
+    };
+    let since = earlier.filter(|earlier| earlier.slept == first.slept).unwrap_or(first);
+    // Ticks are too coarse to tell where a young thread lives.
+    let does_io = stat.kernel_ticks >= stat.user_ticks && first.slept > stat.kernel_ticks
+        || first.slept > SLEEPS_IN_A_TICK * (stat.kernel_ticks + stat.user_ticks + 1);
     loop {
-        let entry = task.entry()?;
+        if let Some(entry) = task.entry()? {
+            return Ok(Found::Blocked(entry));
+        }
+        let now = count().unwrap_or(first);
+        let slept = now.slept.saturating_sub(since.slept);
         // A rank that slept through its start-up and now spins is displaced again and again.
-        let spins = now.slept == since.slept && now.displaced > since.displaced + 3;
-        if entry.is_some() || spins || Instant::now() >= deadline {
-            return Ok(entry);
+        let spins = slept == 0 && now.displaced > since.displaced + 3;
+        if spins || since.at.elapsed() >= if does_io || slept > 1 { WAIT_FOR_IO } else { WAIT_TO_BLOCK } {
+            return Ok(if slept >= RESTLESS { Found::Restless } else { Found::Running });
         }
         std::thread::sleep(Duration::from_micros(50));
-        now = count().unwrap_or(now);
     }
 }

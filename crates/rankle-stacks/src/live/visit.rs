@@ -8,7 +8,7 @@ use rankle_model::State;
 
 use super::calls::{self, Call};
 use super::memory::{Memory, probe, read_memory};
-use super::patience::{Switches, blocked_entry};
+use super::patience::{Found, Switches, await_block};
 use super::procfs::{self, Stat, Task};
 use super::space::Space;
 use super::stop::{self, Failure};
@@ -229,23 +229,24 @@ impl Visit {
         // If the memory map is locked, it is better to hang here than while holding a thread.
         probe(task.tid).map_err(Failure::Refused)?;
         let earlier = self.main_switches.filter(|_| task.tid == task.pid);
-        let mut entry = blocked_entry(task, stat, earlier).map_err(Failure::Refused)?;
+        let mut found = await_block(task, stat, earlier).map_err(Failure::Refused)?;
         let mut tries = 0;
-        while let Some(seen) = entry {
+        while let Found::Blocked(seen) = found {
             let top = space.maps.find(seen.sp).map(|mapping| mapping.end);
             let mut memory = Memory::copy(task.tid, seen.sp, top, &[]);
             let call = seen.call.map(|(number, arguments)| calls::describe(task, space, number, arguments));
             let calls = python.and_then(|(threads, id)| threads.calls(id, &mut remote(task)));
             // A thread that moved meanwhile has spoilt the copy.
-            entry = task.entry().map_err(Failure::Refused)?;
+            let entry = task.entry().map_err(Failure::Refused)?;
             if entry != Some(seen) {
                 tries += 1;
                 if tries == 100 {
                     return Ok(());
                 }
-                if entry.is_none() {
-                    entry = blocked_entry(task, stat, earlier).map_err(Failure::Refused)?;
-                }
+                found = match entry {
+                    Some(entry) => Found::Blocked(entry),
+                    None => await_block(task, stat, earlier).map_err(Failure::Refused)?,
+                };
                 continue;
             }
             if look.state == State::Running {
@@ -275,7 +276,7 @@ impl Visit {
             return self.stop(task, id, look);
         }
         (look.state, look.call) = (State::Running, None);
-        self.stop(task, id, look)
+        if let Found::Restless = found { Ok(()) } else { self.stop(task, id, look) }
     }
 
     fn stop(&mut self, task: Task, python_id: Option<u32>, look: &mut Look) -> Result<(), Failure> {
