@@ -34,7 +34,7 @@ use clocks::Clocks;
 use rankle_model::{Cause, Certainty, Finding, Kind, Phase, RankSet, Report, Scene, Seconds, Shared, Usage};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, HashSet};
-use summons::Summons;
+use summons::{Sent, Summons};
 use verdict::Standing;
 
 /// A kill this shortly before another failure may only seem to come first, by another node's clock.
@@ -124,11 +124,14 @@ pub fn with_failures(
         let skew = clocks.skew(&stall.clock.0, stall.clock.1);
         stall.at.is_some_and(|at| wreck.judged[0].casualty.when() > at - skew)
     };
-    // A watchdog or a user ends a job that has hung. Only the blamed rank's own crash says more.
+    // A watchdog or a user ends a job that has hung, and a script goes on without its results. Only the
+    // blamed rank's own crash says more.
     let follows_hang = |wreck: &&Wreck| {
         let Judged { casualty, verdict, .. } = &wreck.judged[0];
-        hang.filter(|_| has_stalled(casualty.scene.step) && follows_stall(wreck))
-            .is_some_and(|hang| verdict.kind == Kind::Killed || !hang.ranks.contains(casualty.failure.rank))
+        let is_elsewhere = stall.step.is_some_and(|stalled| stalled != casualty.scene.step);
+        hang.filter(|_| follows_stall(wreck)).is_some_and(|hang| {
+            is_elsewhere || verdict.kind == Kind::Killed || !hang.ranks.contains(casualty.failure.rank)
+        })
     };
     let (sequels, fatal): (Vec<&Wreck>, Vec<&Wreck>) = fatal.into_iter().partition(follows_hang);
     let mut findings: Vec<Finding> = fatal.iter().map(|wreck| account::finding(wreck)).collect();
@@ -179,7 +182,7 @@ fn wrecks<'a>(
     stores: &Stores<'a>,
     clocks: &Clocks,
     hang: Option<&Finding>,
-    signals: &[(i32, Seconds)],
+    signals: &[Sent],
     exit_code: Option<i32>,
 ) -> Vec<Wreck<'a>> {
     let hung = hang.map(|hang| hang.ranks.clone()).unwrap_or_default();

@@ -1,8 +1,8 @@
 //! Signals to the whole job, and the ends that they ask for: a teardown, or an exit after a checkpoint.
 
-use super::Judged;
 use super::clocks::Clocks;
 use super::verdict::spoken;
+use super::{ALONE, Judged};
 use rankle_model::{Cause, Failure, Kind, Scene, Seconds, signal_name};
 use std::collections::BTreeMap;
 
@@ -30,27 +30,41 @@ fn handled(scenes: &[&Scene], clocks: &Clocks) -> BTreeMap<i32, [Seconds; 2]> {
     signals.into_iter().filter(|(_, seen)| seen.1).map(|(signal, seen)| (signal, seen.2)).collect()
 }
 
-/// Those that rankle has had or sent, with their times by the common clock.
-pub fn sent(scenes: &[Scene], clocks: &Clocks) -> Vec<(i32, Seconds)> {
-    let mut signals =
-        Vec::from_iter(scenes.iter().filter_map(|scene| Some((scene.signal?, scene.at - clocks.of(scene)))));
+#[derive(Clone, Copy)]
+pub struct Sent {
+    signal: i32,
+    /// By the common clock.
+    at: Seconds,
+    /// The launch whose hang it was to end, if it was not for the whole job.
+    step: Option<u32>,
+}
+
+/// The signals that rankle has had or sent.
+pub fn sent(scenes: &[Scene], clocks: &Clocks) -> Vec<Sent> {
+    let mut signals = Vec::from_iter(scenes.iter().filter_map(|scene| {
+        let step = Some(scene.step).filter(|&step| scene.ends_hang && step != ALONE);
+        Some(Sent { signal: scene.signal?, at: scene.at - clocks.of(scene), step })
+    }));
     // Every node may tell of the same one.
-    signals.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    signals.dedup_by(|later, first| later.0 == first.0 && later.1 - first.1 < 1.0);
+    signals.sort_by(|a, b| (a.signal, a.step).cmp(&(b.signal, b.step)).then(a.at.total_cmp(&b.at)));
+    signals.dedup_by(|later, first| {
+        (later.signal, later.step) == (first.signal, first.step) && later.at - first.at < 1.0
+    });
     signals
 }
 
 /// What one launch has been asked to do.
 pub struct Summons {
-    signals: Vec<(i32, Seconds)>,
+    signals: Vec<Sent>,
     /// The exit code with which most of the ranks that have ended did so.
     common_code: Option<i32>,
 }
 
 impl Summons {
-    pub fn new(scenes: &[&Scene], all: &[Judged], clocks: &Clocks, sent: &[(i32, Seconds)]) -> Summons {
-        let handled =
-            handled(scenes, clocks).into_iter().flat_map(|(signal, times)| times.map(|at| (signal, at)));
+    pub fn new(scenes: &[&Scene], all: &[Judged], clocks: &Clocks, sent: &[Sent]) -> Summons {
+        let handled = handled(scenes, clocks)
+            .into_iter()
+            .flat_map(|(signal, times)| times.map(|at| Sent { signal, at, step: None }));
         let ends =
             Vec::from_iter(all.iter().map(|judged| judged.casualty.failure).filter(|failure| !failure.child));
         let code =
@@ -95,7 +109,12 @@ pub fn was_asked_for(judged: &Judged, Summons { signals, common_code }: &Summons
         }
         _ => false,
     };
-    signals.iter().any(|&(signal, at)| {
+    signals.iter().any(|&Sent { signal, at, step }| {
+        // A later launch is ended too if it outlasts the grace, but its own exit or abort is news.
+        let own = judged.casualty.scene.step;
+        if died_of.is_none() && step.is_some_and(|step| step != own && own != ALONE) {
+            return false;
+        }
         let early = if died_of == Some(signal) { DELIVERY } else { 0.0 };
         // Any other may ask for a checkpoint, after which a rank exits or goes on.
         let ends =

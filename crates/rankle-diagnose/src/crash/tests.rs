@@ -109,6 +109,25 @@ fn what_follows_the_ending_of_a_hung_step_is_no_failure() {
 }
 
 #[test]
+fn the_ending_of_a_hung_step_excuses_no_abort_of_the_next() {
+    let kill = Scene { step: 6, at: 1000.0, signal: Some(15), ends_hang: true, ..Scene::default() };
+    assert_eq!(verdicts(&[kill.clone(), scene(3, 2.0, Cause::Abort { code: 3 })]).len(), 1);
+    assert_eq!(verdicts(&[kill, scene(3, 13.0, killed(false))]), []);
+}
+
+#[test]
+fn a_hang_comes_before_the_failures_of_later_steps_and_of_its_script() {
+    for step in [0, 7] {
+        let scenes = [Scene { step, ..scene(0, 0.0, signal(11)) }];
+        let hang = rankle_model::Finding { kind: Kind::Hang, ..report(&scenes).findings.remove(0) };
+        let stall = Report { findings: vec![hang], step: Some(6), at: Some(990.0), ..Report::default() };
+        let findings = with_failures(stall, &scenes, &[], None, Detail::Folded).findings;
+        assert_eq!((findings[0].kind, findings.len()), (Kind::Hang, 2));
+        assert!(findings[1].summary.starts_with("after the hang, "), "{findings:?}");
+    }
+}
+
+#[test]
 fn a_crash_explains_a_hang_only_in_its_own_launch() {
     let scenes = [scene(3, 0.0, signal(11))];
     let hang = rankle_model::Finding { kind: Kind::Hang, ..report(&scenes).findings.remove(0) };
