@@ -55,12 +55,20 @@ pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
         if finding.certainty == Certainty::Possible {
             finding.spare = Some("the hang is only possible");
         }
+        if job.case.unmatched && finding.certainty != Certainty::Proven {
+            finding.certainty = Certainty::Possible;
+            finding.spare = Some("no line has matched --progress so far, and the job is active");
+            finding.next_steps.insert(0, UNMATCHED.to_owned());
+        }
         if debugged {
             finding.spare = Some("a debugger is attached to it");
         }
     }
     if findings.is_empty() { Err("no rank was seen to hold the others up".to_owned()) } else { Ok(findings) }
 }
+
+const UNMATCHED: &str = "no line has ever matched --progress: check the pattern, that the program flushes its output, \
+                         and that no script sends that to a file of its own";
 
 /// A reason to think that a job without a deadlock is healthy, or needs more time.
 fn may_be_healthy(job: &Job, graph: &Graph) -> Option<String> {

@@ -75,6 +75,8 @@ pub fn livelock(job: &Job) -> Finding {
             .evidence("probe", format!("{} made new MPI calls within {}", ranks.named(), span(job.case.gap)));
     }
     draft.next("look for a loop that all ranks run together and that never ends, such as a solver that does not converge");
-    draft.next("check that the pattern matches the output, and that the program flushes it");
+    if !job.case.unmatched {
+        draft.next("check that the pattern matches the output, and that the program flushes it");
+    }
     draft.finish()
 }

@@ -108,9 +108,10 @@ mod tests {
     #[test]
     fn a_report_is_no_output_however_it_is_cut() {
         let report = "hang: rank 2 is blocked in next_step\n\n  step 7\n";
+        let pattern = Regex::new("step").ok();
         for size in 1..report.len() {
             let said = Box::leak(Box::<Said>::default());
-            let mut lines = Lines { said, ..Lines::new(Some(Regex::new("step").unwrap()), "") };
+            let mut lines = Lines { said, ..Lines::new(pattern.clone(), "") };
             lines.feed(b"step 6\n");
             lines.said.add(report);
             report.as_bytes().chunks(size).for_each(|piece| lines.feed(piece));

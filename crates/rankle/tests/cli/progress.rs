@@ -4,7 +4,7 @@ use crate::expect::{RUN_AND_KILL, Report, assert_healthy, assert_mentions};
 use crate::support::{Job, Lab, Mpi, Stdout};
 
 on_mpis!([any]: through_a_file, through_a_pipe, through_a_terminal, heartbeat_counts_without_the_flag);
-on_mpis!([any]: killed_relay_costs_a_warning);
+on_mpis!([any]: killed_relay_costs_a_warning, lines_that_go_elsewhere_end_no_job);
 
 /// For five seconds, matching lines are the only sign of life. After them comes a heartbeat that never ends.
 fn pattern_overrules_heartbeat(lab: &Lab, mpi: &Mpi, stdout: Stdout) {
@@ -64,4 +64,11 @@ fn a_report_in_the_jobs_file_is_no_output() {
     assert!(!second.contains("went on"), "{output}");
     assert_mentions(second, &["ago: \"step 2\""]);
     assert_mentions(second, &["learned from the job's rhythm"]);
+}
+
+fn lines_that_go_elsewhere_end_no_job(lab: &Lab, mpi: &Mpi) {
+    let script = format!("{} >own.log", mpi.job(lab, 2, "heartbeat.c", "1000 0"));
+    let job = lab.start(&format!("{RUN_AND_KILL} --progress ^step -- sh -c '{script}'"));
+    job.until("a decision", || job.stderr().contains("ending the job").then_some(()));
+    assert_mentions(&job.stderr(), &["not ending the job: no line has matched"]);
 }

@@ -39,8 +39,8 @@ impl Watch {
         case.quiet = self.quiet(context).unwrap_or(0.0);
         (case.step, case.size) = (Some(self.step), self.roll.size());
         if let Reason::Stall { threshold, pattern, .. } = case.reason {
-            case.heartbeats =
-                !pattern && self.silence().is_some_and(|silence| silence < threshold.min(case.quiet));
+            let stirs = self.silence().is_some_and(|silence| silence < threshold.min(case.quiet));
+            (case.heartbeats, case.unmatched) = (stirs && !pattern, stirs && pattern && context.matched == 0);
             case.main_thread_writes = case.heartbeats && self.lull().is_doubtful(case.quiet);
             (.., case.watchdog) = self.threshold(context);
         }
