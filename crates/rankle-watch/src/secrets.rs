@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// The end of any name, such as `PGPASSWORD`, or a short word that must stand apart, as in `API_KEY`.
-const SECRET_NAME: &str = r"(?i-u:passw(?:or)?ds?|passphrase|secrets?|token|credentials?|(?:api|access|account|auth|encryption|licen[cs]e|master|private|secret|signing)_?keys?)|(?:^|[^A-Za-z])(?i-u:key|pass|pwd?|auth|authorization|bearer|cookie|(?:curl|wget) [ -~]*-u(?:ser)?)";
+const SECRET_NAME: &str = r"(?i-u:passw(?:or)?ds?|passphrase|secrets?|token|credentials?|(?:api|access|account|auth|encryption|licen[cs]e|master|private|secret|signing)_?keys?)|(?:^|[^A-Za-z])(?i-u:key|pass|pwd?|auth|authorization|bearer|cookie|(?:curl|wget)[ \x22\x27][ -~]*-u(?:ser)?)";
 
 static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     // From a secret's name on; credentials in a URL; a long word of mixed letters and digits.
@@ -85,6 +85,7 @@ mod tests {
             "sessionToken=s3c",
             "API_KEYS=s3c",
             "curl -s -u ann:s3c host",
+            "['curl', '-u', 'ann:s3c']",
             "postgres://ann:a/b@s3c@db",
         ] {
             assert!(!quote(line).contains("s3c"), "{}", quote(line));

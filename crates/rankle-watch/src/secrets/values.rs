@@ -23,7 +23,7 @@ const LOOKS: [&str; 11] = [
     r"://([^\s/?#]*:\S*|[^\s/?#]+)@",
     r#"(?:^|[\s='"])([\w.%-]+:[^\s/@]+)@(?:[\w-]+\.[\w-]|[\w-]+:\d+\b|tcp\()"#,
     r"(?:hooks\.slack\.com/services|/api/webhooks|webhook\.office\.com)/(\S+)",
-    r#"(?:^|\s)(?:-u|--user)[ =]?['"]?[^\s:]+:([^\s'"]+)"#,
+    r#"(?:^|[\s'"])(?:-u|--user)(?:[ =]|['"], *)?['"]?[^\s:'"]+:([^\s'"]+)"#,
     r#"(?i)(?:bearer|authorization: *(?:basic|token)) +([^\s'"]+)"#,
     r"(?i)(?:\bpass(?:word|wd|phrase)(?: is| was)?|\bsshpass -p) +([^\s=:]\S*)",
     r"(?i)\b(?:token|key|secret)(?: is| was)? +(\S{5,}\d\S*|\S*\d\S{5,})",
@@ -51,18 +51,19 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     NAME.is_match(name.as_bytes()) && !is_switch() && !is_place()
 }
 
-/// Where a text gives a value to a secret's name, as in `--token x`, `API_KEY=x` or `"password": "x"`.
+/// Where a text gives a value to a secret's name, as in `--token x`, `'--token', 'x'`, `API_KEY=x` or
+/// `"password": "x"`.
 fn settings(text: &str) -> impl Iterator<Item = Range<usize>> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[\w.-]+(?:["']? *[=:] *| +)"#));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[\w.-]+(?:["']? *[=:] *| +|["'], *)"#));
     static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"[^"]*"?|'[^']*'?|[^\s"'&;]+)"#));
     let mut settled = 0;
     NAME.find_iter(text.as_bytes()).filter_map(move |found| {
         let (lead, rest) = (&text[found.range()], &text[found.end()..]);
-        let name = lead.trim_end_matches(['"', '\'', ' ', '=', ':']);
+        let name = lead.trim_end_matches(['"', '\'', ' ', '=', ':', ',']);
         // Only an option takes its value after a space, and a colon may be part of a list or of a URL.
         let sets = lead.contains('=')
             || lead.contains(':') && !rest.starts_with('/') && !text[..found.start()].ends_with('/')
-            || name.starts_with('-') && !rest.starts_with("--");
+            || name.starts_with('-') && !rest.trim_start_matches(['"', '\'']).starts_with("--");
         (sets && found.start() >= settled && is_secret(name, "any")).then_some(())?;
         let value = &rest[VALUE.find(rest.as_bytes())?.range()];
         is_secret(name, value.trim_matches(['"', '\''])).then(|| {
@@ -205,6 +206,8 @@ mod tests {
             ("X", r#"{"client_secret": "a s3cr3t"}"#),
             ("X", "AccountName=a;AccountKey=s3cr3t==;"),
             ("X", "-v --api-key s3cr3t"),
+            ("X", "Command '['train.py', '--hf_token', 's3cr3t']' failed"),
+            ("X", r#"["curl","-u","ann:s3cr3t"]"#),
             ("X", "Authorization: Bearer s3cr3t"),
             ("X", "the password is s3cr3t"),
             ("X", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.s3cr3t"),
@@ -231,6 +234,7 @@ mod tests {
             ("IMAGE", "solver:1.2@sha256:0df273f1c0ffee"),
             ("LM_LICENSE_FILE", "27000@a.site.org:27000@b.site.org"),
             ("CACHE_BYPASS", "reads"),
+            ("X", "['key', 'value', '--no-token', '--fast', '-u', 'train.py', 'cuda:0']"),
             ("BUILD", "/work/RelWithDebInfoCuda12Sm80/bin"),
             ("INDEX", "https://host:8080/simple?page=2"),
             ("note", "the token bucket is new; max_tokens=4096"),
