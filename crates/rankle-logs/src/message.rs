@@ -120,6 +120,10 @@ impl<'c> Message<'c> {
         let is_repeat = hits.iter().any(|hit| hit.signature.number == opener.number);
         let is_another = opener.only || best(hits).is_some_and(|(_, hit)| self.is_another(hit));
         let ends = opener.until.as_ref().is_some_and(|until| until.find(text).is_some());
+        if ends && opener.only && details.is_empty() {
+            self.left = 0;
+            return false;
+        }
         let is_expected = !details.is_empty() || ends && is_benign(opener.role);
         if !is_expected && (is_another || is_repeat) {
             self.left -= usize::from(!is_repeat);

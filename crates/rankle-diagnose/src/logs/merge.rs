@@ -29,9 +29,14 @@ fn log_knows_better(known: &Finding, seen: Seen, logged: &Finding) -> bool {
     let is_a_death = !is_vague(logged.kind)
         && logged.kind.is_failure()
         && (logged.kind != Kind::NetworkError || !logged.ranks.is_empty());
+    let is_python = |finding: &Finding| finding.frame.as_ref().map(|frame| frame.python);
     let explains = match known.kind {
         kind if lies_beneath(kind) => {
             logged.kind == Kind::AbsurdAllocation || logged.kind == Kind::GpuOutOfMemory
+        }
+        // An exception that had ended this process would be its failure in the record, too.
+        kind if seen == Seen::Throughout && kind.is_failure() && is_python(logged) == Some(true) => {
+            is_vague(kind) && is_a_death || lies_beneath(logged.kind) && is_python(known) != Some(false)
         }
         _ if lies_beneath(logged.kind) => true,
         Kind::Hang | Kind::Slowdown => {
@@ -91,12 +96,17 @@ fn join(known: Finding, seen: Seen, logged: Finding) -> Finding {
 /// messages, which may know more of the reason.
 pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
     let mut findings = take(&mut known.findings);
+    // The log's backtraces are those of its own first finding.
+    let mut is_of_another = false;
     for (at, finding) in take(&mut logged.findings).into_iter().enumerate() {
         let same = findings
             .iter()
             .position(|known| is_the_same(known, seen, &finding) && (at == 0 || known.kind == finding.kind));
         match (same, findings.first()) {
-            (Some(same), _) => findings[same] = join(findings[same].clone(), seen, finding),
+            (Some(same), _) => {
+                is_of_another |= at == 0 && same > 0;
+                findings[same] = join(findings[same].clone(), seen, finding)
+            }
             (None, Some(first)) if at == 0 && log_knows_better(first, seen, &finding) => {
                 findings.insert(0, finding)
             }
@@ -105,7 +115,10 @@ pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
                 if seen == Seen::Throughout
                     && (is_vague(finding.kind)
                         || finding.ranks.is_empty() && finding.kind == Kind::NetworkError) => {}
-            (None, _) => findings.push(finding),
+            (None, first) => {
+                is_of_another |= at == 0 && first.is_some();
+                findings.push(finding)
+            }
         }
     }
     let outcome = if known.outcome.is_empty() { take(&mut logged.outcome) } else { take(&mut known.outcome) };
@@ -114,7 +127,7 @@ pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
     let (batch, related, peaks) = (known.batch.take(), take(&mut known.related), take(&mut known.peaks));
     let (progress, fingerprint) = (take(&mut known.progress), take(&mut known.fingerprint));
     let hosts = take(if known.hosts.is_empty() { &mut logged.hosts } else { &mut known.hosts });
-    let stacks = if known.paths.is_empty() { logged } else { known };
+    let stacks = if known.paths.is_empty() && !is_of_another { logged } else { known };
     Report {
         findings,
         warnings,

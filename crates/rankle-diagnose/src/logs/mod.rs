@@ -10,6 +10,7 @@ pub mod dumps;
 mod ending;
 mod last_words;
 mod merge;
+mod own;
 mod sentence;
 mod sign;
 mod silence;
@@ -18,21 +19,27 @@ pub mod traces;
 mod warnings;
 
 pub use merge::Seen;
+pub use own::records;
 
 use crate::Detail;
 use blame::Roster;
 use cause::Story;
 use merge::merge;
-use rankle_model::log::{Log, Place, Speaker, Trace};
-use rankle_model::{Certainty, Finding, Report};
+use rankle_model::log::{Event, Log, Place, Speaker, Trace};
+use rankle_model::{Finding, Kind, Report};
 use sign::{Signs, Standing};
 use std::collections::HashMap;
 
 pub fn explain(log: &Log, detail: Detail) -> Report {
     let roster = Roster::new(log);
-    let (mut report, findings) = (of_the_job(log, &roster, detail), own_verdicts(log, &roster));
-    if !findings.is_empty() {
-        report = merge(Report { findings, ..Report::default() }, Seen::Throughout, report);
+    let (mut report, mut own) = (of_the_job(log, &roster, detail, |_| true), own::verdicts(log, &roster));
+    // The printed verdict has the function, and the job's own lines have its last words.
+    let is_abort = |finding: &&mut Finding| finding.kind == Kind::ApplicationAbort;
+    if let Some((abort, logged)) = own.findings.first_mut().filter(is_abort).zip(report.findings.first()) {
+        abort.summary += logged.summary.find(": ").map_or("", |words| &logged.summary[words..]);
+    }
+    if !own.findings.is_empty() || !own.warnings.is_empty() {
+        report = merge(own, Seen::Throughout, report);
     }
     if report.findings.is_empty() {
         report.findings.extend(ending::finding(&Signs::new(log, |_| true), &roster));
@@ -48,15 +55,33 @@ pub fn explain(log: &Log, detail: Detail) -> Report {
 /// One diagnosis of a log and of what is `known` from the same job's record or cores.
 pub fn explain_with(known: Report, seen: Seen, log: &Log, detail: Detail) -> Report {
     let logged = match seen {
-        Seen::Throughout => of_the_job(log, &Roster::new(log), detail),
+        Seen::Throughout => of_the_job(log, &Roster::new(log), detail, |_| true),
         Seen::Afterwards => explain(log, detail),
     };
     merge(known, seen, logged)
 }
 
+/// The same for a run that was watched to exit code 0 with no finding, and so has got over what its log shows.
+pub fn explain_with_success(known: Report, log: &Log, detail: Detail) -> Report {
+    let (roster, is_after) = (Roster::new(log), own::is_after_the_run(log));
+    let counts =
+        |event: &Event| matches!(event.kind, Some(Kind::TimeLimit | Kind::NodeFailure)) || is_after(event);
+    let during = of_the_job(log, &roster, detail, |event| !counts(event));
+    let mut after = of_the_job(log, &roster, detail, counts);
+    // Both have the verdict on any stack dumps.
+    after.findings.retain(|finding| !during.findings.contains(finding));
+    after.warnings.retain(|warning| !during.warnings.contains(warning));
+    let outlived = during.findings.into_iter().map(|finding| Finding {
+        summary: format!("the run ended with code 0, though {}", finding.summary),
+        ..finding
+    });
+    after.warnings.splice(..0, outlived.chain(during.warnings));
+    merge(known, Seen::Throughout, after)
+}
+
 /// What the job itself and its launchers have written.
-fn of_the_job(log: &Log, roster: &Roster, detail: Detail) -> Report {
-    let signs = Signs::new(log, |event| !sign::is_verdict(event));
+fn of_the_job(log: &Log, roster: &Roster, detail: Detail, wanted: impl Fn(&Event) -> bool) -> Report {
+    let signs = Signs::new(log, |event| !sign::is_verdict(event) && wanted(event));
     let stories = cause::stories(&signs);
     let traced = Vec::from_iter(
         signs
@@ -83,8 +108,10 @@ fn of_the_job(log: &Log, roster: &Roster, detail: Detail) -> Report {
     };
     let labels = HashMap::<_, _>::from_iter(stories.iter().zip(&findings).filter_map(label));
     let rank_of = |speaker: &Speaker, place| roster.rank(speaker).or_else(|| labels.get(&place).copied());
-    // The backtraces in a healthy log are of exceptions that were caught.
-    let mut report = match stories.is_empty() && detail == Detail::Folded {
+    // The backtraces in a healthy log are of exceptions that were caught, and those of a later step would
+    // be read as the first failure's.
+    let is_anothers = findings.iter().position(|(_, backtrace)| backtrace.is_some()).is_some_and(|at| at > 0);
+    let mut report = match (stories.is_empty() || is_anothers) && detail == Detail::Folded {
         true => Report::default(),
         false => traces::draw(log, &rank_of, &note, detail),
     };
@@ -106,18 +133,4 @@ fn of_the_job(log: &Log, roster: &Roster, detail: Detail) -> Report {
         report = merge(dumped, Seen::Afterwards, report);
     }
     report
-}
-
-/// What `rankle run` has printed into the log.
-fn own_verdicts(log: &Log, roster: &Roster) -> Vec<Finding> {
-    let signs = Signs::new(log, sign::is_verdict);
-    let finding = |lead: &sign::Sign| {
-        let stated = |certainty: &Certainty| {
-            lead.event.fields.get("certainty").is_some_and(|name| name == certainty.name())
-        };
-        let certainty =
-            [Certainty::Proven, Certainty::Likely].into_iter().find(stated).unwrap_or(Certainty::Possible);
-        account::finding(&Story { lead, certainty, cast: vec![lead] }, &signs, roster).0
-    };
-    signs.all.iter().map(finding).collect()
 }

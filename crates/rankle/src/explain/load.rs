@@ -67,6 +67,7 @@ pub fn load(
     let mut sorted = if paths.is_empty() { sorting::newest_record()? } else { sorting::sort(paths, spool) };
     sorted.cores.binaries.extend(exes.iter().cloned());
     let (mut loaded, failures) = read(sorted, paths, listener, printed);
+    take_the_named_record(&mut loaded);
     warn(&loaded);
     for log in &mut loaded.logs {
         symbols::resolve(log, exes, debug_dirs)?;
@@ -125,14 +126,39 @@ pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, v
     reports.extend(cores.iter().map(|run| diagnose(run, verbose)));
     match (&reports[..], &logs[..]) {
         ([_], [log]) => {
-            let watched = records.iter().any(|(_, opened)| !opened.run.attached);
-            let seen = if watched { Seen::Throughout } else { Seen::Afterwards };
+            let watched = records.first().map(|(_, opened)| &opened.run).filter(|run| !run.attached);
             let mut known = reports.remove(0);
             let fingerprint = std::mem::take(&mut known.fingerprint);
-            reports.push(Report { fingerprint, ..logs::explain_with(known, seen, log, detail(verbose)) });
+            let report = match watched {
+                Some(run) if run.exit_code == Some(0) && known.findings.is_empty() => {
+                    logs::explain_with_success(known, log, detail(verbose))
+                }
+                Some(_) => logs::explain_with(known, Seen::Throughout, log, detail(verbose)),
+                None => logs::explain_with(known, Seen::Afterwards, log, detail(verbose)),
+            };
+            reports.push(Report { fingerprint, ..report });
         }
         // With several runs or several jobs' logs, nothing says which belong together.
         (_, all) => reports.extend(all.iter().map(|log| logs::explain(log, detail(verbose)))),
+    }
+}
+
+/// Of a folder with several runs, the newest may be another job's than the log is.
+fn take_the_named_record(Loaded { records, logs, files, .. }: &mut Loaded) {
+    let ([(_, opened)], [log]) = (&mut records[..], &logs[..]) else { return };
+    let is_named = |file: &Path| {
+        let folder = std::path::absolute(file).unwrap_or_default().with_file_name("");
+        logs::records(log).any(|path| Path::new(path).file_name() == folder.file_name())
+    };
+    let Some(named) = logs::records(log).last().filter(|_| !is_named(&opened.file)) else { return };
+    match opened.other_runs.iter().rfind(|file| is_named(file)).map(|file| rankle_record::open(file)) {
+        Some(Ok(other)) => {
+            *opened = other;
+            rankle_watch::complete_lines(&mut opened.run);
+        }
+        // A bundle's record has lost its folder.
+        _ if !files.unpacked.is_empty() => {}
+        _ => complain(&format!("warning: the log names the record {named}, so this may be another job's")),
     }
 }
 

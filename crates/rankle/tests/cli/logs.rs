@@ -7,6 +7,7 @@ use crate::support::{Lab, Mpi, have, on_path};
 
 on_mpis!([openmpi, openmpi5, mpich]: failures);
 on_mpis!([openmpi]: healthy, record_and_log, a_hang_stays_first_whatever_ends_it);
+on_mpis!([openmpi]: an_exception_that_a_script_got_over_displaces_no_crash);
 
 const FAULTS: &str = "crashes/faults.c";
 const SEGFAULT: &str = "step 1\nsrun: error: n01: task 2: Segmentation fault\n";
@@ -64,6 +65,37 @@ fn record_and_log(lab: &Lab, mpi: &Mpi) {
     assert!(cited["source"] == "job.log" && cited["line"].is_u64(), "{:#}", both.0);
     // The log alone has the report that `run` printed.
     explain(lab, "job.log").finds("application-abort", "2").at(FAULTS, "abort", "give_up");
+    assert_mentions(&lab.run("rankle diff record job.log").stdout, &["the same failure"]);
+}
+
+fn traceback(exception: &str) -> String {
+    format!("Traceback (most recent call last):\n  File \"tune.py\", line 1, in <module>\n{exception}\n")
+}
+
+fn an_exception_that_a_script_got_over_displaces_no_crash(lab: &Lab, mpi: &Mpi) {
+    fs::write(lab.path("words"), traceback("MemoryError")).unwrap();
+    fs::write(lab.path("job"), format!("cat words\n{}", mpi.job(lab, 4, FAULTS, "segfault"))).unwrap();
+    lab.run("rankle run --out record -- sh job >job.log 2>&1");
+    for paths in ["record job.log", "job.log"] {
+        explain(lab, paths).finds("invalid-memory-access", "2");
+    }
+}
+
+#[test]
+fn a_log_goes_with_the_record_that_it_names() {
+    let lab = Lab::idle();
+    let words = traceback("ModuleNotFoundError: No module named 'cupy'");
+    fs::write(lab.path("words"), &words).unwrap();
+    lab.run("rankle run -- cat words >good.log 2>&1").expect_code(0);
+    lab.run("rankle run -- sh -c 'kill -SEGV $$' >bad.log 2>&1");
+    let survived = explain(&lab, "rankle-runs good.log");
+    assert_mentions(&survived.finds_nothing().0["warnings"].to_string(), &["ended with code 0, though"]);
+
+    let log = fs::read_to_string(lab.path("good.log")).unwrap();
+    fs::write(lab.path("good.log"), format!("{log}{}", traceback("KeyError: 'rho'"))).unwrap();
+    assert_mentions(explain(&lab, "rankle-runs good.log").summary(), &["KeyError"]);
+    lab.run("rankle run --out other -- true").expect_code(0);
+    assert_mentions(&lab.run("rankle explain other bad.log").stderr, &["may be another job's"]);
 }
 
 fn a_hang_stays_first_whatever_ends_it(lab: &Lab, mpi: &Mpi) {

@@ -182,3 +182,41 @@ fn the_columns_of_a_ci_log_change_nothing() {
     let log = "test\tRun\t2026-03-01T14:22:05.1234567Z  5: free(): invalid pointer\n";
     assert_eq!(explain(log).findings[0].ranks.to_string(), "5");
 }
+
+const STALL: &str = "hang: 2 ranks have waited 4s for rank 1, which sleeps in load (likely)
+  --> io.c:9 in load   rank 1, host n1, pid 41
+rankle: to see this again: rankle explain record\n";
+
+#[test]
+fn a_verdict_that_was_taken_back_is_a_warning() {
+    let went_on = "warning: the job went on after 8s, so the hang above did not last\nstep 3\n";
+    let other = STALL.replace("load", "save").replace("rank 1", "rank 0");
+    for (log, standing, withdrawn) in [
+        (format!("{STALL}{went_on}"), "", 1),
+        (format!("{STALL}{went_on}{other}{went_on}"), "", 2),
+        (format!("{STALL}{went_on}{other}"), "save", 1),
+        (format!("{STALL}{went_on}{STALL}"), "load", 0),
+        (format!("{STALL}the next launch begins\n{other}{went_on}"), "load", 1),
+    ] {
+        let report = explain(log);
+        let functions = report.findings.iter().map(|finding| finding.frame.as_ref().unwrap().name());
+        let found = (String::from_iter(functions), report.warnings.len());
+        assert_eq!(found, (standing.to_owned(), withdrawn), "{}", shown(&report));
+    }
+}
+
+#[test]
+fn a_verdict_after_a_warning_keeps_its_line() {
+    let warning = "warning: rank 0's descriptors grow by 40 a second (possible)\n  --> rank 0, host n1\n";
+    let report = explain(format!("{warning}{STALL}"));
+    assert_eq!(report.findings[0].frame.as_ref().and_then(|frame| frame.line), Some(9), "{}", shown(&report));
+}
+
+#[test]
+fn a_later_steps_backtrace_is_not_the_verdicts() {
+    let traceback =
+        "Traceback (most recent call last):\n  File \"plot.py\", line 1, in <module>\nKeyError: 'rho'\n";
+    assert!(!explain(traceback).paths.is_empty());
+    let report = explain(format!("{STALL}{traceback}"));
+    assert!(report.findings[0].kind == Kind::Hang && report.paths.is_empty(), "{}", shown(&report));
+}
