@@ -99,8 +99,8 @@ pub struct Account {
     pub untried: Vec<String>,
     /// The variables that some rank did not have as its trial set them.
     pub undelivered: Vec<String>,
-    /// A warning about its commands.
-    pub doubt: Option<String>,
+    /// Reasons to think that the trials were not what they were meant to be.
+    pub doubts: Vec<String>,
 }
 
 impl Account {

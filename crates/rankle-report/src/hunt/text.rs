@@ -30,7 +30,7 @@ fn parts(account: &Account) -> Parts {
         Answer::Settings(answer) => settings::parts(account, answer),
         Answer::Ordered(answer) => ordered::parts(account, answer),
     };
-    parts.warnings.extend(account.doubt.clone());
+    parts.warnings.extend(account.doubts.clone());
     // Only among versions is a change of signature part of the answer.
     if account.signatures.len() > 1 && matches!(account.noun, "setting" | "size") {
         let ways = account.signatures.len();
@@ -53,8 +53,8 @@ fn parts(account: &Account) -> Parts {
         (false, false) => format!("undecided: the best guess is that {} ({sure} sure)", parts.verdict),
     };
     // The probability takes each trial to be what it was meant to be.
-    if account.doubt.is_some() || !account.undelivered.is_empty() {
-        parts.verdict += "; but the trials may not have tried what they were meant to";
+    if !account.doubts.is_empty() || !account.undelivered.is_empty() {
+        parts.verdict += "; but the trials are in doubt";
     }
     parts
 }
@@ -129,6 +129,7 @@ pub fn text(account: &Account) -> String {
     } else if account.signatures.is_empty() {
         next_steps = vec![
             "make the trials more like the run that failed; `rankle diff` compares their records".to_owned(),
+            "if the job is a script, see that it exits with its program's status".to_owned(),
         ];
     }
     evidence.extend((!evidence.is_empty()).then(String::new));

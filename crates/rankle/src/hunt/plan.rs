@@ -109,11 +109,13 @@ impl Space {
         }
     }
 
-    /// The values of the settings that are off.
+    /// For each setting, the value that it would have if it were switched.
     pub fn withheld(&self, point: &Point) -> Vec<(String, String)> {
         let Space::Settings { settings, .. } = self else { return Vec::new() };
-        let off = settings.iter().enumerate().filter(|(at, _)| !point.contains(at));
-        off.filter_map(|(_, setting)| Some((setting.name.clone(), setting.on.clone()?))).collect()
+        let other = |(at, Setting { name, on, off }): (usize, &Setting)| {
+            Some((name.clone(), if point.contains(&at) { off } else { on }.clone()?))
+        };
+        settings.iter().enumerate().filter_map(other).collect()
     }
 
     /// Each variable that the hunt decides on.

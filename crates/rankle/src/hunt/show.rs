@@ -8,9 +8,10 @@ use super::verdict::Verdict;
 use crate::{complain, print, tell};
 use anyhow::Result;
 use rankle_diagnose::shell_word;
+use rankle_model::counted;
 use rankle_report::hunt::{self, Account, Answer, Forecast, Trial};
 use rankle_watch::Secrets;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 /// From the working directory, if it is below that.
@@ -21,6 +22,29 @@ pub fn short(path: &Path) -> String {
 
 fn line(words: &[String]) -> String {
     Secrets::default().command(words)
+}
+
+/// Without `--rebuild`, each version is taken to have a build of its own.
+fn replaced(plan: &Plan, history: &History) -> Option<String> {
+    plan.build.as_ref().filter(|_| !plan.rebuild)?;
+    let mut first = HashMap::new();
+    let mut builds = history.ended().filter_map(|(_, point, ending)| Some((point, ending.build.as_ref()?)));
+    let (point, _) = builds.find(|&(point, build)| *first.entry(point).or_insert(build) != build)?;
+    Some(format!(
+        "{} has run as two different executables; if every build installs to one place, hunt again with --rebuild",
+        plan.space.describe(point)
+    ))
+}
+
+fn outlived(history: &History) -> Option<String> {
+    let passed = history.ended().filter(|(.., ending)| ending.verdict == Verdict::Passed);
+    let mut crashes = passed.filter_map(|(trial, _, ending)| Some((trial, ending.outlived.as_ref()?)));
+    let (trial, kind) = crashes.next()?;
+    Some(format!(
+        "a process crashed in {} that passed, as in trial {trial} ({kind}); if that is the failure, have the script exit \
+         with its status, as `set -e` does",
+        counted(1 + crashes.count(), "trial")
+    ))
 }
 
 pub fn account(head: &Head, store: &Store, history: &History, answer: Answer) -> Account {
@@ -68,7 +92,7 @@ pub fn account(head: &Head, store: &Store, history: &History, answer: Answer) ->
         trials: trials.collect(),
         untried: if let Space::Settings { untried, .. } = &plan.space { untried.clone() } else { Vec::new() },
         undelivered: undelivered.into_iter().collect(),
-        doubt: plan.doubt(),
+        doubts: [plan.doubt(), replaced(plan, history), outlived(history)].into_iter().flatten().collect(),
     }
 }
 

@@ -4,8 +4,8 @@ use crate::nodes::last_output;
 use rankle_diagnose::Detail;
 use rankle_diagnose::logs::{self, Seen};
 use rankle_logs::Catalogue;
-use rankle_model::fingerprint::{HIDDEN, Key, Section};
-use rankle_model::{Certainty, Fate, Kind, Report, Run, Seconds};
+use rankle_model::fingerprint::{HIDDEN, Key, Section, builds};
+use rankle_model::{Certainty, Fate, Finding, Kind, Report, Run, Seconds};
 use rankle_runs::Outcome;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -32,11 +32,17 @@ pub struct Ending {
     /// The variables that some ranks did not have as the trial meant them to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undelivered: Vec<String>,
+    /// The build id of the ranks' executable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// The kind of a crash that the job got over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outlived: Option<String>,
 }
 
 impl From<Verdict> for Ending {
     fn from(verdict: Verdict) -> Ending {
-        Ending { verdict, seconds: 0.0, nodes: 0, undelivered: Vec::new() }
+        Ending { verdict, seconds: 0.0, nodes: 0, undelivered: Vec::new(), build: None, outlived: None }
     }
 }
 
@@ -66,8 +72,14 @@ pub fn is_stalled(report: &Report) -> bool {
 }
 
 /// `is_job` says that the trial is a batch job, whose time limit is its own. `value` is what `{}` stood for.
-pub fn verdict(run: &Run, output: &Path, cut: Option<Cut>, is_job: bool, value: Option<&str>) -> Verdict {
-    let mut report = crate::diagnose(run, false);
+pub fn verdict(
+    run: &Run,
+    mut report: Report,
+    output: &Path,
+    cut: Option<Cut>,
+    is_job: bool,
+    value: Option<&str>,
+) -> Verdict {
     let fate = run.cutoff.as_ref().and_then(|cutoff| cutoff.fate).filter(|fate| fate.is_final());
     let is_out_of_time = is_job && fate == Some(Fate::TimeLimit);
     match (cut, fate) {
@@ -153,4 +165,13 @@ pub fn undelivered(
     };
     let is_known = print.section(Section::Variable).next().is_some();
     variables.iter().filter(|_| is_known).filter(is_amiss).map(|(name, _)| name.clone()).collect()
+}
+
+pub fn build(run: &Run) -> Option<String> {
+    Some(builds(run.fingerprint.get(Section::Binary, "executable")?).next()?.1?.to_owned())
+}
+
+pub fn outlived(report: &Report) -> Option<String> {
+    let is_crash = |warning: &&Finding| warning.kind.is_failure() && warning.certainty == Certainty::Proven;
+    report.warnings.iter().find(is_crash).map(|warning| warning.kind.name().to_owned())
 }

@@ -54,7 +54,7 @@ pub struct Trial {
     pub command: Vec<String>,
     pub watch: Watch,
     pub tags: Vec<String>,
-    /// The settings that are off.
+    /// The values that its variables must not have.
     #[serde(default)]
     pub withheld: Vec<(String, String)>,
     pub record: PathBuf,
@@ -162,10 +162,14 @@ impl Order {
         rankle_watch::complete_lines(&mut run);
         // With a full disk, the exit code is all that there is.
         (run.exit_code, run.ended) = (run.exit_code.or(code), true);
+        let report = crate::diagnose(&run, false);
         Ok(Ending {
             nodes: own_nodes.unwrap_or(run.hosts.len() as u32).max(1),
             undelivered: verdict::undelivered(&run, &self.variables, &trial.withheld),
-            ..verdict::verdict(&run, &self.folder.output(), cut, trial.is_job, self.value.as_deref()).into()
+            build: verdict::build(&run),
+            outlived: verdict::outlived(&report),
+            ..verdict::verdict(&run, report, &self.folder.output(), cut, trial.is_job, self.value.as_deref())
+                .into()
         })
     }
 

@@ -292,3 +292,21 @@ fn bad_input_is_refused_with_its_cause() {
     }
     assert!(!lab.path("rankle-runs").exists());
 }
+
+#[test]
+fn a_crash_that_a_script_hides_is_a_doubt() {
+    let lab = Lab::idle();
+    script(&lab, "job", "sh -c 'kill -SEGV $$'\necho finished");
+    let answer = hunt(&lab, "settings --try A=1 --max-trials 2 -- sh job");
+    assert_mentions(&answer["summary"].to_string(), &["in doubt"]);
+    assert_mentions(&answer["warnings"].to_string(), &["crashed in 2 trials that passed"]);
+}
+
+#[test]
+fn a_build_that_another_has_replaced_is_a_doubt() {
+    let lab = Lab::idle();
+    script(&lab, "job.c", "#include <unistd.h>\nint main(void) { usleep(300000); return BAD; }");
+    let options = "--values 0,1,2 --max-trials 6 --build 'gcc -DBAD={} -o job job.c'";
+    let answer = hunt(&lab, &format!("versions {options} -- ./job out-{{}}"));
+    assert_mentions(&answer["warnings"].to_string(), &["again with --rebuild"]);
+}

@@ -18,7 +18,7 @@ fn settings_that_a_script_undoes(lab: &Lab, mpi: &Mpi) {
     script(lab, "job", &format!("unset A; export B=2 C=1 D=${{D:-0}} E=/more:$E\n{job}"));
     let answer = hunt(lab, "settings --try A=1 B=1 C=1 D=1 E=/own --max-trials 5 -- sh job");
     assert_mentions(answer["warnings"][0].as_str().unwrap_or_default(), &["did not have A, B, C as"]);
-    assert_mentions(&answer["summary"].to_string(), &["may not have tried what they were meant to"]);
+    assert_mentions(&answer["summary"].to_string(), &["but the trials are in doubt"]);
 }
 
 fn commit_that_crashes(lab: &Lab, mpi: &Mpi) {

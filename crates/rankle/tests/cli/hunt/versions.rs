@@ -128,7 +128,7 @@ fn a_path_into_the_users_checkout_is_a_warning() {
         let options = format!("--json --max-trials 1 --git {}.. {rest}", commits[0]);
         let home = lab.path("").display().to_string();
         let answer = parse(lab.run(&format!("env -C repo HOME={home} rankle hunt versions {options}")));
-        (answer["warnings"].to_string(), answer["summary"].to_string().contains("may not have tried"))
+        (answer["warnings"].to_string(), answer["summary"].to_string().contains("in doubt"))
     };
     let absolute = format!("-- cat {}", lab.path("repo/sub/state").display());
     for rest in [&absolute, "-- cat ../repo/sub/state", "--build 'ls ~/repo' -- true"] {
