@@ -177,6 +177,15 @@ fn logs_give_their_settings_and_not_their_results() {
 }
 
 #[test]
+fn a_short_decimal_before_the_progress_is_a_setting() {
+    let [a, b] = [1, 2].map(|n| {
+        let text = format!("dt = 0.0{n}\nsetup_time = 1.{n}\nnorm = 0.7349{n}\nstep 1\nstep 2\nmass = 9.{n}");
+        digest(text.lines())
+    });
+    assert_eq!(names(&of_logs([&a, &b])), ["dt"]);
+}
+
+#[test]
 fn a_size_that_a_log_says_in_words_is_a_setting() {
     let log = |ranks: u32, job: u32| {
         let text = format!(

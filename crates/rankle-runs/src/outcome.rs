@@ -68,6 +68,10 @@ pub fn outcome(run: &Run, report: &Report) -> Outcome {
             false => Outcome::Stopped,
         },
         _ if !run.ended || run.attached => Outcome::Unfinished,
+        // A script passes on the SIGKILL of its program, which is how a lack of memory looks.
+        (_, Some(137)) if run.cutoff.is_none() && run.scenes.iter().all(|scene| scene.signal.is_none()) => {
+            Outcome::Failed(Signature::of_kind(Kind::Killed))
+        }
         (_, code) => Outcome::of_exit(code.unwrap_or(0)),
     }
 }

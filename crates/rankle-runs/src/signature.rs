@@ -188,6 +188,11 @@ fn shape(message: &str, hosts: &[String]) -> String {
         let follows_number = words.last() == Some(&"#");
         match words[..] {
             [] if varies || bare.is_empty() => {}
+            // A log's signatures take this for no part of the message.
+            [] if ["error:", "fatal:"].iter().any(|label| word.eq_ignore_ascii_case(label)) => {}
+            [only] if only.eq_ignore_ascii_case("fatal") && word.eq_ignore_ascii_case("error:") => {
+                words.clear()
+            }
             [only] if varies && ["rank", "task", "process"].contains(&&*only.to_lowercase()) => words.clear(),
             _ if follows_number && (varies || UNITS.contains(&&*bare.to_lowercase())) => {}
             _ if varies => words.push("#"),

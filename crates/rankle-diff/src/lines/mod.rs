@@ -111,6 +111,7 @@ impl Digest {
         quoted(whole).clone_into(&mut self.last.1);
         if let Some(kind) = self.kinds.get_mut(&self.buffer) {
             kind.count += 1;
+            self.settings.progress();
             return;
         }
         let tone = match ERROR.is_match(body) {
@@ -157,6 +158,11 @@ impl Digest {
 
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fingerprint.section(Section::Variable)
+    }
+
+    /// The first line of each kind.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.kinds.values().map(|kind| &*kind.first.1)
     }
 
     /// Passes all that may be shown through `hide`, which gets a setting's name with its value.

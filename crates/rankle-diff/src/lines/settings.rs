@@ -36,6 +36,10 @@ pub type Name = (Option<Section>, String);
 pub struct Settings {
     /// A name that has had several values is the job's progress and no setting, and has none here.
     values: FxHashMap<Name, Option<String>>,
+    /// The parameters that look typed though they have a decimal point. After the first `confirmed`, the job
+    /// has printed no more progress, so those may be its results.
+    decimals: Vec<String>,
+    confirmed: usize,
     in_modules: bool,
 }
 
@@ -52,7 +56,10 @@ impl Settings {
             Some(Some(known)) if section.is_some() && value.contains(':') => value.clone_into(known),
             Some(known) => drop(known.take_if(|known| known != value)),
             None if is_full => return None,
-            None => drop(self.values.insert(name.clone(), Some(value.to_owned()))),
+            None => {
+                self.decimals.extend(is_typed_decimal(&name.1, value).then(|| name.1.clone()));
+                self.values.insert(name.clone(), Some(value.to_owned()));
+            }
         }
         Some(name)
     }
@@ -96,10 +103,15 @@ impl Settings {
         self.set(Some(Section::System), &found[1].to_ascii_lowercase(), found[2].trim_end_matches('.'))
     }
 
+    /// A line has repeated.
+    pub fn progress(&mut self) {
+        self.confirmed = self.decimals.len();
+    }
+
     pub fn is_setting(&self, name: &Name) -> bool {
-        self.values
-            .get(name)
-            .is_some_and(|value| value.as_ref().is_some_and(|value| name.0.is_some() || !is_measured(value)))
+        self.values.get(name).and_then(Option::as_ref).is_some_and(|value| {
+            name.0.is_some() || !is_measured(value) || self.decimals[..self.confirmed].contains(&name.1)
+        })
     }
 
     pub fn varying(&self) -> impl Iterator<Item = &String> {
@@ -131,4 +143,12 @@ fn is_measured(value: &str) -> bool {
     let number = number.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '%');
     number.parse::<f64>().is_ok()
         && (number.contains('.') || rest.contains('=') || rest.starts_with(['s', 'm']))
+}
+
+/// `dt = 0.01`, but neither `setup_time = 1.25` nor `norm = 0.734918`.
+fn is_typed_decimal(name: &str, value: &str) -> bool {
+    let mantissa = value.split(['e', 'E']).next().unwrap_or(value);
+    let digits = mantissa.trim_matches(['-', '0', '.']).replace('.', "");
+    let is_time = ["time", "elapsed", "wall", "sec"].iter().any(|word| name.to_lowercase().contains(word));
+    value.contains('.') && value.parse::<f64>().is_ok() && digits.len() <= 3 && !is_time
 }

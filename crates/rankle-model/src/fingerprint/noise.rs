@@ -48,6 +48,7 @@ const IDENTITIES: &[&str] = &[
      OMPI_MCA_orte_app_num OMPI_MCA_orte_ess_* OMPI_MCA_orte_hnp_uri OMPI_MCA_orte_local_daemon_uri \
      OMPI_MCA_orte_parent_uri OMPI_MCA_orte_jobfam_session_dir OMPI_MCA_orte_top_session_dir \
      OMPI_MCA_orte_num_nodes OMPI_MCA_orte_num_restarts OMPI_MCA_orte_node_regex OMPI_MCA_orte_base_applied_binding \
+     OMPI_MCA_orte_bound_at_launch OMPI_MCA_mpi_oversubscribe \
      OMPI_MCA_orte_precondition_transports OMPI_MCA_opa_precondition_transports PRTE_MCA_ess_base_* \
      PRTE_MCA_prte_hnp_uri PRTE_MCA_prte_parent_uri",
     // torchrun, and OpenMP runtimes that register their process.

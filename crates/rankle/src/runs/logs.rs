@@ -6,9 +6,8 @@ use rankle_diagnose::Detail;
 use rankle_diff::Digest;
 use rankle_logs::line::Line;
 use rankle_logs::{job_in_name, naming};
+use rankle_model::Finding;
 use rankle_model::fingerprint::Key;
-use rankle_model::log::Log;
-use rankle_model::{Finding, Kind, Report};
 use rankle_runs::{Imported, Outcome, Row};
 use rankle_watch::Secrets;
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,23 +56,10 @@ fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> 
     runs
 }
 
-/// What `rankle run` has printed into a log has the function, and the job's own lines have its last words.
-fn explain(log: &mut Log) -> Report {
-    let mut report = rankle_diagnose::logs::explain(log, Detail::Folded);
-    let is_printed = log.events.extract_if(.., |event| event.producer == "rankle").count() > 0;
-    let abort =
-        report.findings.first_mut().filter(|first| is_printed && first.kind == Kind::ApplicationAbort);
-    if let Some(abort) = abort {
-        let own = rankle_diagnose::logs::explain(log, Detail::Folded).findings.into_iter().next();
-        let own = own.map(|own| own.summary).unwrap_or_default();
-        abort.summary += own.find(": ").map_or("", |words| &own[words..]);
-    }
-    report
-}
-
-/// With those that a log prints as variables, which its last words may repeat.
+/// With those that a log prints under their names, which its last words may repeat.
 pub fn with_printed(secrets: Secrets, digest: &Digest) -> Secrets {
-    secrets.with_those_of(digest.variables().map(|(name, value)| (name.into(), value.into())))
+    let variables = digest.variables().map(|(name, value)| (name.into(), value.into()));
+    secrets.with_those_of(variables).with_those_in(&Vec::from_iter(digest.texts()))
 }
 
 /// As a record hides them, so that the signatures of the two agree.
@@ -102,7 +88,7 @@ pub fn read(files: &[PathBuf], named: &[PathBuf], secrets: &Secrets) -> Result<V
         let Some(mut log) = reading.logs.pop() else { continue };
         digest.finish(&log);
         resolve(&mut log, &[], &[])?;
-        let mut report = explain(&mut log);
+        let mut report = rankle_diagnose::logs::explain(&log, Detail::Folded);
         let telling = report.findings.first().and_then(|finding| finding.evidence.first());
         let telling = files.iter().find(|file| telling.is_some_and(|line| file.ends_with(&line.source)));
         let secrets = with_printed(secrets.clone(), &digest);

@@ -289,3 +289,10 @@ fn the_settings_that_logs_print_are_their_factors() {
     assert_mentions(&printed(&lab, "why"), &["UCX_TLS=dc: 8 of 9 failed, against 0 of 7 others"]);
     lab.run("grep -r hunter4 rankle-runs").expect_code(1);
 }
+
+#[test]
+fn a_script_whose_program_was_killed_has_failed() {
+    let lab = Lab::idle();
+    lab.run("rankle run -- sh -c 'exit 137'").expect_code(137);
+    assert_mentions(&lab.run("rankle runs --json").expect_code(0).stdout, &["\"failed\""]);
+}
