@@ -179,7 +179,7 @@ fn logs_give_their_settings_and_not_their_results() {
 #[test]
 fn a_short_decimal_before_the_progress_is_a_setting() {
     let [a, b] = [1, 2].map(|n| {
-        let text = format!("dt = 0.0{n}\nsetup_time = 1.{n}\nnorm = 0.7349{n}\nstep 1\nstep 2\nmass = 9.{n}");
+        let text = format!("dt = 0.0{n}\nsetup_time = 1.{n}\nnorm = 0.7349{n}\nstep 1\nstep 2\nmass = 9.{n}\nrank 0 done\nrank 1 done");
         digest(text.lines())
     });
     assert_eq!(names(&of_logs([&a, &b])), ["dt"]);

@@ -77,7 +77,7 @@ impl Events {
         let signal = groups::signal(&fields);
         let wording = [Some(&says), fields.get("message")]
             .map(|text| text.map(|text| Vec::from_iter(groups::shape(text))));
-        let exact = ["operation", "sequence", "code", "kind", "record"].map(|name| fields.get(name));
+        let exact = ["operation", "sequence", "code", "kind"].map(|name| fields.get(name));
         // `assert(0)` reads the same wherever it stands.
         let site = fields.get("line").filter(|_| signature.kind == Some(Kind::Assertion));
         let identity = FxBuildHasher.hash_one((signature.number, role as u8, signal, wording, exact, site));
@@ -87,7 +87,9 @@ impl Events {
         let tallies = self.by_signature.entry(signature.number).or_default();
         let is_repeat = |tally: &Tally| {
             let event = &tally.event;
+            // rankle's own lines refer to each other by their order.
             event.identity == identity
+                && !fields.contains_key("verdict")
                 && event.last.source == place.source
                 && remarks <= event.remarks_before.1 + PAUSE
         };

@@ -1,6 +1,7 @@
 //! The lines that this process has reported. They often share a file with the job's output, in which they are
 //! neither progress nor the job's last words.
 
+use rankle_model::fingerprint::HIDDEN;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -39,7 +40,20 @@ impl Said {
 
     /// Whether another process's quotation, which may be trimmed and cut short, is of one of them.
     pub fn has_quoted(&self, quotation: &str) -> bool {
-        let start = quotation.split(['…', '[']).next().unwrap_or_default().trim();
-        !start.is_empty() && self.lines().keys().any(|line| line.trim_ascii().starts_with(start.as_bytes()))
+        let cut = [quotation.find('…'), quotation.find(HIDDEN)].into_iter().flatten().min();
+        let start = quotation[..cut.unwrap_or(quotation.len())].trim().as_bytes();
+        let is_quoted = |line: &[u8]| if cut.is_some() { line.starts_with(start) } else { line == start };
+        !start.is_empty() && self.lines().keys().any(|line| is_quoted(line.trim_ascii()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_quotation_is_a_whole_line_unless_it_was_cut() {
+        let said = super::Said::default();
+        said.add("  train  train.py:12\n");
+        let quotations = ["train  train.py:12", "train  tr…", "train [5/100]", "train"];
+        assert_eq!(quotations.map(|text| said.has_quoted(text)), [true, true, false, false]);
     }
 }

@@ -33,10 +33,8 @@ use std::collections::HashMap;
 pub fn explain(log: &Log, detail: Detail) -> Report {
     let roster = Roster::new(log);
     let (mut report, mut own) = (of_the_job(log, &roster, detail, |_| true), own::verdicts(log, &roster));
-    // The printed verdict has the function, and the job's own lines have its last words.
-    let is_abort = |finding: &&mut Finding| finding.kind == Kind::ApplicationAbort;
-    if let Some((abort, logged)) = own.findings.first_mut().filter(is_abort).zip(report.findings.first()) {
-        abort.summary += logged.summary.find(": ").map_or("", |words| &logged.summary[words..]);
+    if let Some((verdict, logged)) = own.findings.first_mut().zip(report.findings.first()) {
+        own::add_last_words(verdict, logged);
     }
     if !own.findings.is_empty() || !own.warnings.is_empty() {
         report = merge(own, Seen::Throughout, report);
@@ -64,6 +62,10 @@ pub fn explain_with(known: Report, seen: Seen, log: &Log, detail: Detail) -> Rep
 /// The same for a run that was watched to exit code 0 with no finding, and so has got over what its log shows.
 pub fn explain_with_success(known: Report, log: &Log, detail: Detail) -> Report {
     let (roster, is_after) = (Roster::new(log), own::is_after_the_run(log));
+    // The log is of several runs, and another has failed.
+    if !own::verdicts(log, &roster).findings.is_empty() {
+        return explain_with(known, Seen::Afterwards, log, detail);
+    }
     let counts =
         |event: &Event| matches!(event.kind, Some(Kind::TimeLimit | Kind::NodeFailure)) || is_after(event);
     let during = of_the_job(log, &roster, detail, |event| !counts(event));

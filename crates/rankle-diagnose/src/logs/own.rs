@@ -6,44 +6,52 @@ use super::cause::Story;
 use super::sign::{self, Sign, Signs};
 use rankle_model::log::{Event, Log, Role};
 use rankle_model::{Certainty, Finding, Kind, Report};
+use std::collections::HashSet;
 
-/// The paths of the records, as they were printed.
-pub fn records(log: &Log) -> impl Iterator<Item = &str> {
+/// The paths of the records as they were printed: those with a report, or else those of healthy runs.
+pub fn records(log: &Log) -> Vec<&str> {
     let own = log.events.iter().filter(|event| sign::is_verdict(event));
-    own.filter_map(|event| Some(event.fields.get("record")?.trim_matches('\'')))
+    let named = own.filter_map(|event| Some((event, event.fields.get("record")?.trim_matches('\''))));
+    let (healthy, reported): (Vec<_>, Vec<_>) =
+        named.partition(|(event, _)| event.says.starts_with("no failure"));
+    if reported.is_empty() { healthy } else { reported }.into_iter().map(|(_, path)| path).collect()
 }
 
-/// A withdrawal is of the last report on a stall. Its repeats are one event, which spans them all.
-fn withdrawal<'a>(stall: &Sign, signs: &Signs<'a>) -> Option<&'a Event> {
-    let is_about = |withdrawal: &Event, sign: &Sign| {
-        let what = withdrawal.fields.get("withdrawn");
-        let is_meant = |what: &String| match &**what {
-            "slowdown" => sign.kind == Kind::Slowdown,
-            _ => matches!(sign.kind, Kind::Hang | Kind::NodeFailure),
+/// For each sign, the line that has taken it back. That is about the last report on such a stall.
+fn withdrawals<'a>(signs: &[Sign<'a>]) -> Vec<Option<&'a Event>> {
+    let mut withdrawals = vec![None; signs.len()];
+    for (at, Sign { event, .. }) in signs.iter().enumerate() {
+        let Some(what) = event.fields.get("withdrawn") else { continue };
+        let kinds: &[Kind] =
+            if what == "slowdown" { &[Kind::Slowdown] } else { &[Kind::Hang, Kind::NodeFailure] };
+        let is_meant = |sign: &Sign| {
+            sign.event.role == Role::Fatal
+                && kinds.contains(&sign.kind)
+                && sign.event.first.source == event.first.source
         };
-        let is_above = sign.event.last.source == withdrawal.last.source && sign.event.last < withdrawal.last;
-        sign.event.role == Role::Fatal && what.is_some_and(is_meant) && is_above
-    };
-    signs.all.iter().map(|sign| sign.event).find(|withdrawal| {
-        let is_between = |other: &Sign| {
-            is_about(withdrawal, other)
-                && other.event.remarks_before.0 > stall.event.remarks_before.1
-                && other.event.first < withdrawal.first
-        };
-        is_about(withdrawal, stall) && !signs.all.iter().any(is_between)
-    })
+        let Some(last) = signs[..at].iter().rposition(is_meant) else { continue };
+        let is_with_it =
+            |sign: &&Sign| is_meant(sign) && sign.event.remarks_before == signs[last].event.remarks_before;
+        let count = signs[..=last].iter().rev().take_while(is_with_it).count();
+        withdrawals[last + 1 - count..=last].fill(Some(*event));
+    }
+    withdrawals
 }
 
 pub fn verdicts(log: &Log, roster: &Roster) -> Report {
     let (signs, mut report) = (Signs::new(log, sign::is_verdict), Report::default());
-    for lead in signs.all.iter().filter(|sign| sign.event.role == Role::Fatal) {
+    let mut told = HashSet::new();
+    for (lead, withdrawal) in signs.all.iter().zip(withdrawals(&signs.all)) {
+        if lead.event.role != Role::Fatal || !told.insert((lead.event.identity, withdrawal.is_some())) {
+            continue;
+        }
         let stated = |certainty: &Certainty| {
             lead.event.fields.get("certainty").is_some_and(|name| name == certainty.name())
         };
         let certainty =
             [Certainty::Proven, Certainty::Likely].into_iter().find(stated).unwrap_or(Certainty::Possible);
         let finding = account::finding(&Story { lead, certainty, cast: vec![lead] }, &signs, roster).0;
-        match withdrawal(lead, &signs).filter(|_| certainty != Certainty::Proven) {
+        match withdrawal {
             Some(withdrawal) => {
                 let summary = format!("{}; until then, {}", withdrawal.says, finding.summary);
                 report.warnings.push(Finding { summary, ..finding });
@@ -52,6 +60,19 @@ pub fn verdicts(log: &Log, roster: &Roster) -> Report {
         }
     }
     report
+}
+
+/// The printed verdict on an abort has the function, and the job's own lines above it have its last words.
+pub fn add_last_words(verdict: &mut Finding, logged: &Finding) {
+    let line = |finding: &Finding| finding.evidence.first().and_then(|first| first.line);
+    let is_in_another_file = verdict.evidence.first().map(|first| &first.source)
+        != logged.evidence.first().map(|first| &first.source);
+    let is_its = [verdict.kind, logged.kind] == [Kind::ApplicationAbort; 2]
+        && (logged.ranks.is_empty() || logged.ranks.iter().any(|rank| verdict.ranks.contains(rank)))
+        && (is_in_another_file || line(logged) < line(verdict));
+    if let Some(words) = logged.summary.find(": ").filter(|_| is_its) {
+        verdict.summary += &logged.summary[words..];
+    }
 }
 
 /// Tells whether a message comes after all that rankle has printed into its file.

@@ -111,7 +111,7 @@ impl Digest {
         quoted(whole).clone_into(&mut self.last.1);
         if let Some(kind) = self.kinds.get_mut(&self.buffer) {
             kind.count += 1;
-            self.settings.progress();
+            self.settings.has_progress = true;
             return;
         }
         let tone = match ERROR.is_match(body) {

@@ -3,7 +3,7 @@
 use rankle_model::Fingerprint;
 use rankle_model::fingerprint::{Key, Section, module};
 use regex::Regex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -36,10 +36,10 @@ pub type Name = (Option<Section>, String);
 pub struct Settings {
     /// A name that has had several values is the job's progress and no setting, and has none here.
     values: FxHashMap<Name, Option<String>>,
-    /// The parameters that look typed though they have a decimal point. After the first `confirmed`, the job
-    /// has printed no more progress, so those may be its results.
-    decimals: Vec<String>,
-    confirmed: usize,
+    /// The parameters that look typed though they have a decimal point, and came before any progress.
+    decimals: FxHashSet<String>,
+    /// A line has repeated. Until one does, nothing tells parameters from results.
+    pub has_progress: bool,
     in_modules: bool,
 }
 
@@ -57,7 +57,8 @@ impl Settings {
             Some(known) => drop(known.take_if(|known| known != value)),
             None if is_full => return None,
             None => {
-                self.decimals.extend(is_typed_decimal(&name.1, value).then(|| name.1.clone()));
+                let is_typed = !self.has_progress && is_typed_decimal(&name.1, value);
+                self.decimals.extend(is_typed.then(|| name.1.clone()));
                 self.values.insert(name.clone(), Some(value.to_owned()));
             }
         }
@@ -103,14 +104,9 @@ impl Settings {
         self.set(Some(Section::System), &found[1].to_ascii_lowercase(), found[2].trim_end_matches('.'))
     }
 
-    /// A line has repeated.
-    pub fn progress(&mut self) {
-        self.confirmed = self.decimals.len();
-    }
-
     pub fn is_setting(&self, name: &Name) -> bool {
         self.values.get(name).and_then(Option::as_ref).is_some_and(|value| {
-            name.0.is_some() || !is_measured(value) || self.decimals[..self.confirmed].contains(&name.1)
+            name.0.is_some() || !is_measured(value) || self.has_progress && self.decimals.contains(&name.1)
         })
     }
 

@@ -5,6 +5,7 @@ use super::{SECRET_NAME, Secrets};
 use rankle_diagnose::shell_word;
 use rankle_model::fingerprint::HIDDEN;
 use regex::bytes::{Regex, RegexBuilder};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -23,7 +24,7 @@ const LOOKS: [&str; 11] = [
     r"://([^\s/?#]*:\S*|[^\s/?#]+)@",
     r#"(?:^|[\s='"])([\w.%-]+:[^\s/@]+)@(?:[\w-]+\.[\w-]|[\w-]+:\d+\b|tcp\()"#,
     r"(?:hooks\.slack\.com/services|/api/webhooks|webhook\.office\.com)/(\S+)",
-    r#"(?:^|[\s'"])(?:-u|--user)(?:[ =]|['"], *)?['"]?[^\s:'"]+:([^\s'"]+)"#,
+    r#"(?:^|[\s'"])(?:-u|--user)(?:[ =]|['"], *)?['"]?[^\s:'"]+['"]?:['"]?([^\s'"]+)"#,
     r#"(?i)(?:bearer|authorization: *(?:basic|token)) +([^\s'"]+)"#,
     r"(?i)(?:\bpass(?:word|wd|phrase)(?: is| was)?|\bsshpass -p) +([^\s=:]\S*)",
     r"(?i)\b(?:token|key|secret)(?: is| was)? +(\S{5,}\d\S*|\S*\d\S{5,})",
@@ -95,6 +96,24 @@ impl Secrets {
     pub fn with_those_in(mut self, words: &[impl AsRef<str>]) -> Secrets {
         let line = Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
         self.extend(settings(&line).map(|range| line[range].trim_matches(['"', '\'']).to_owned()));
+        self
+    }
+
+    /// The same for the lines of a log. There, `sort key: density` is prose, and a name with hundreds of
+    /// values is no secret's.
+    pub fn with_those_printed<'a>(mut self, lines: impl Iterator<Item = &'a str>) -> Secrets {
+        const PROSE: [&str; 4] = ["key", "pass", "auth", "token"];
+        const MOST: usize = 200;
+        let mut values = BTreeSet::new();
+        for line in lines {
+            for range in settings(line) {
+                let name = line[..range.start].trim_end_matches([' ', '=', ':']).rsplit(' ').next();
+                if !name.is_some_and(|name| PROSE.iter().any(|word| word.eq_ignore_ascii_case(name))) {
+                    values.insert(line[range].trim_matches(['"', '\'']));
+                }
+            }
+        }
+        self.extend(values.into_iter().take(MOST).map(str::to_owned));
         self
     }
 
@@ -206,6 +225,7 @@ mod tests {
             ("X", r#"{"client_secret": "a s3cr3t"}"#),
             ("X", "AccountName=a;AccountKey=s3cr3t==;"),
             ("X", "-v --api-key s3cr3t"),
+            ("X", r#"curl -u "$USER":'s3cr3t' host"#),
             ("X", "Command '['train.py', '--hf_token', 's3cr3t']' failed"),
             ("X", r#"["curl","-u","ann:s3cr3t"]"#),
             ("X", "Authorization: Bearer s3cr3t"),

@@ -126,11 +126,15 @@ pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, v
     reports.extend(cores.iter().map(|run| diagnose(run, verbose)));
     match (&reports[..], &logs[..]) {
         ([_], [log]) => {
-            let watched = records.first().map(|(_, opened)| &opened.run).filter(|run| !run.attached);
+            let watched = records.first().map(|(_, opened)| opened).filter(|opened| !opened.run.attached);
             let mut known = reports.remove(0);
             let fingerprint = std::mem::take(&mut known.fingerprint);
             let report = match watched {
-                Some(run) if run.exit_code == Some(0) && known.findings.is_empty() => {
+                Some(opened)
+                    if opened.run.exit_code == Some(0)
+                        && known.findings.is_empty()
+                        && is_named(&opened.file, log, files) =>
+                {
                     logs::explain_with_success(known, log, detail(verbose))
                 }
                 Some(_) => logs::explain_with(known, Seen::Throughout, log, detail(verbose)),
@@ -143,21 +147,29 @@ pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, v
     }
 }
 
+/// Whether `rankle run` has printed this record's name into the log. A bundle's has lost its folder.
+fn is_named(record: &Path, log: &Log, files: &Files) -> bool {
+    let folder = std::path::absolute(record).unwrap_or_default().with_file_name("");
+    let is_packed = files.unpacked.iter().any(|unpacked| unpacked.has(record));
+    logs::records(log).iter().any(|path| is_packed || Path::new(path).file_name() == folder.file_name())
+}
+
 /// Of a folder with several runs, the newest may be another job's than the log is.
 fn take_the_named_record(Loaded { records, logs, files, .. }: &mut Loaded) {
     let ([(_, opened)], [log]) = (&mut records[..], &logs[..]) else { return };
-    let is_named = |file: &Path| {
-        let folder = std::path::absolute(file).unwrap_or_default().with_file_name("");
-        logs::records(log).any(|path| Path::new(path).file_name() == folder.file_name())
+    let Some(named) = logs::records(log).pop().filter(|_| !is_named(&opened.file, log, files)) else {
+        return;
     };
-    let Some(named) = logs::records(log).last().filter(|_| !is_named(&opened.file)) else { return };
-    match opened.other_runs.iter().rfind(|file| is_named(file)).map(|file| rankle_record::open(file)) {
+    match opened
+        .other_runs
+        .iter()
+        .rfind(|file| is_named(file, log, files))
+        .map(|file| rankle_record::open(file))
+    {
         Some(Ok(other)) => {
             *opened = other;
             rankle_watch::complete_lines(&mut opened.run);
         }
-        // A bundle's record has lost its folder.
-        _ if !files.unpacked.is_empty() => {}
         _ => complain(&format!("warning: the log names the record {named}, so this may be another job's")),
     }
 }

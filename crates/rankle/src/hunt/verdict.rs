@@ -172,6 +172,10 @@ pub fn build(run: &Run) -> Option<String> {
 }
 
 pub fn outlived(report: &Report) -> Option<String> {
-    let is_crash = |warning: &&Finding| warning.kind.is_failure() && warning.certainty == Certainty::Proven;
+    use Kind::*;
+    let is_crash = |warning: &&Finding| {
+        matches!(warning.kind, InvalidMemoryAccess | ArithmeticError | IllegalInstruction | HeapCorruption)
+            || matches!(warning.kind, Assertion | UncaughtException | ApplicationAbort)
+    };
     report.warnings.iter().find(is_crash).map(|warning| warning.kind.name().to_owned())
 }

@@ -224,8 +224,8 @@ fn two_places_in_one_stripped_build_are_two_failures() {
 fn a_secret_that_a_log_names_is_hidden_where_it_recurs() {
     let lab = Lab::idle();
     fs::write(lab.path("a.log"), "done\n").unwrap();
-    let log = "api_key: firstword\n+ ./train --token secondword\nERROR: refused firstword and secondword\n";
+    let log = "sort key: refused\napi_key: firstword\n+ ./train --token secondword\nERROR: refused firstword and secondword\n";
     fs::write(lab.path("b.log"), log).unwrap();
     let text = text(&lab, "a.log b.log");
-    assert!(text.contains("refused") && !text.contains("word"), "{text}");
+    assert!(text.contains("ERROR: refused") && !text.contains("word"), "{text}");
 }

@@ -96,6 +96,8 @@ fn a_log_goes_with_the_record_that_it_names() {
     assert_mentions(explain(&lab, "rankle-runs good.log").summary(), &["KeyError"]);
     lab.run("rankle run --out other -- true").expect_code(0);
     assert_mentions(&lab.run("rankle explain other bad.log").stderr, &["may be another job's"]);
+    lab.run("rankle run -- true >>bad.log 2>&1").expect_code(0);
+    assert_mentions(explain(&lab, "rankle-runs bad.log").summary(), &["SIGSEGV"]);
 }
 
 fn a_hang_stays_first_whatever_ends_it(lab: &Lab, mpi: &Mpi) {

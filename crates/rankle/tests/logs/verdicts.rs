@@ -195,7 +195,8 @@ fn a_verdict_that_was_taken_back_is_a_warning() {
         (format!("{STALL}{went_on}"), "", 1),
         (format!("{STALL}{went_on}{other}{went_on}"), "", 2),
         (format!("{STALL}{went_on}{other}"), "save", 1),
-        (format!("{STALL}{went_on}{STALL}"), "load", 0),
+        (format!("{STALL}{went_on}{STALL}"), "load", 1),
+        (format!("{STALL}{went_on}{other}{STALL}{went_on}"), "save", 1),
         (format!("{STALL}the next launch begins\n{other}{went_on}"), "load", 1),
     ] {
         let report = explain(log);
@@ -219,4 +220,17 @@ fn a_later_steps_backtrace_is_not_the_verdicts() {
     assert!(!explain(traceback).paths.is_empty());
     let report = explain(format!("{STALL}{traceback}"));
     assert!(report.findings[0].kind == Kind::Hang && report.paths.is_empty(), "{}", shown(&report));
+}
+
+#[test]
+fn a_printed_abort_gets_only_its_own_last_words() {
+    let abort =
+        |rank| format!("ERROR: no mesh\napplication called MPI_Abort(MPI_COMM_WORLD, 1) - process {rank}\n");
+    let verdict = "application-abort: rank 2 called MPI_Abort in give_up (proven)\n";
+    for (log, has_words) in
+        [(abort(2) + verdict, true), (abort(0) + verdict, false), (verdict.to_owned() + &abort(2), false)]
+    {
+        let report = explain(log);
+        assert_eq!(report.findings[0].summary.ends_with("no mesh"), has_words, "{}", shown(&report));
+    }
 }
