@@ -8,13 +8,11 @@ use rankle_model::log::{Event, Log, Role};
 use rankle_model::{Certainty, Finding, Kind, Report};
 use std::collections::HashSet;
 
-/// The paths of the records as they were printed: those with a report, or else those of healthy runs.
-pub fn records(log: &Log) -> Vec<&str> {
-    let own = log.events.iter().filter(|event| sign::is_verdict(event));
-    let named = own.filter_map(|event| Some((event, event.fields.get("record")?.trim_matches('\''))));
-    let (healthy, reported): (Vec<_>, Vec<_>) =
-        named.partition(|(event, _)| event.says.starts_with("no failure"));
-    if reported.is_empty() { healthy } else { reported }.into_iter().map(|(_, path)| path).collect()
+/// The paths of the records as they were printed, each with whether that was below a report.
+pub fn records(log: &Log) -> impl Iterator<Item = (&str, bool)> {
+    log.events.iter().filter(|event| sign::is_verdict(event)).filter_map(|event| {
+        Some((event.fields.get("record")?.trim_matches('\''), !event.says.starts_with("no failure")))
+    })
 }
 
 /// For each sign, the line that has taken it back. That is about the last report on such a stall.

@@ -133,7 +133,7 @@ pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, v
                 Some(opened)
                     if opened.run.exit_code == Some(0)
                         && known.findings.is_empty()
-                        && is_named(&opened.file, log, files) =>
+                        && naming(&opened.file, log, files).is_some() =>
                 {
                     logs::explain_with_success(known, log, detail(verbose))
                 }
@@ -147,30 +147,31 @@ pub fn judge(Loaded { records, cores, logs, reports, files, .. }: &mut Loaded, v
     }
 }
 
-/// Whether `rankle run` has printed this record's name into the log. A bundle's has lost its folder.
-fn is_named(record: &Path, log: &Log, files: &Files) -> bool {
-    let folder = std::path::absolute(record).unwrap_or_default().with_file_name("");
+/// If `rankle run` has printed this record's name into the log, whether it had a report.
+fn naming(record: &Path, log: &Log, files: &Files) -> Option<bool> {
+    let folder = std::path::absolute(record).ok()?.with_file_name("");
+    // A bundle's record has lost its folder.
     let is_packed = files.unpacked.iter().any(|unpacked| unpacked.has(record));
-    logs::records(log).iter().any(|path| is_packed || Path::new(path).file_name() == folder.file_name())
+    let own =
+        logs::records(log).filter(|(path, _)| is_packed || Path::new(path).file_name() == folder.file_name());
+    own.map(|(_, has_report)| has_report).max()
 }
 
-/// Of a folder with several runs, the newest may be another job's than the log is.
+/// Of a folder with several runs, the newest may be another job's than the log is, or a later step's.
 fn take_the_named_record(Loaded { records, logs, files, .. }: &mut Loaded) {
     let ([(_, opened)], [log]) = (&mut records[..], &logs[..]) else { return };
-    let Some(named) = logs::records(log).pop().filter(|_| !is_named(&opened.file, log, files)) else {
-        return;
-    };
-    match opened
-        .other_runs
-        .iter()
-        .rfind(|file| is_named(file, log, files))
-        .map(|file| rankle_record::open(file))
-    {
-        Some(Ok(other)) => {
-            *opened = other;
-            rankle_watch::complete_lines(&mut opened.run);
-        }
-        _ => complain(&format!("warning: the log names the record {named}, so this may be another job's")),
+    let Some((named, _)) = logs::records(log).last() else { return };
+    let runs = opened.other_runs.iter().chain([&opened.file]);
+    match runs.filter_map(|file| Some((file, naming(file, log, files)?))).max_by_key(|run| run.1) {
+        Some((file, _)) if *file == opened.file => {}
+        Some((file, _)) => match rankle_record::open(file) {
+            Ok(other) => {
+                *opened = other;
+                rankle_watch::complete_lines(&mut opened.run);
+            }
+            Err(error) => complain(&format!("warning: {error}")),
+        },
+        None => complain(&format!("warning: the log names the record {named}, so this may be another job's")),
     }
 }
 

@@ -49,15 +49,15 @@ fn heartbeat_counts_without_the_flag(lab: &Lab, mpi: &Mpi) {
 #[test]
 fn a_report_in_the_jobs_file_is_no_output() {
     let lab = Lab::idle();
-    lab.run("mkfifo gate").expect_code(0);
-    let script = "echo step 1; read line <gate; echo step 2; read line <gate; sleep 5; echo step 3";
+    lab.run("mkfifo gate1 gate2").expect_code(0);
+    let script = "echo step 1; read line <gate1; echo step 2; read line <gate2; sleep 5; echo step 3";
     let job =
         lab.start(&format!("rankle run --stall-after 1s --progress 'step|hang' -- sh -c '{script}' 2>&1"));
     for reports in 1..=2 {
         job.until("a report", || {
             (job.stdout().matches("to see this again").count() == reports).then_some(())
         });
-        lab.run("sh -c 'echo >gate'").expect_code(0);
+        lab.run(&format!("sh -c 'echo >gate{reports}'")).expect_code(0);
     }
     let output = job.wait().expect_code(0).stdout;
     let (second, _) = output.rsplit_once("\nhang: ").unwrap().1.split_once("\nstep 3\n").unwrap();
