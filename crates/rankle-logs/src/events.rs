@@ -129,9 +129,13 @@ impl Events {
         tally.event.last = tally.event.last.max(place);
         tally.event.remarks_before.1 = tally.event.remarks_before.1.max(remarks);
         tally.blame(peers.into_iter().map(|peer| (peer, 1)));
-        let alone = listed.is_empty().then(|| speaker.clone());
-        let speakers = listed.into_iter().map(|rank| Speaker { rank: Some(rank), ..speaker.clone() });
-        self.has_forgotten |= !tally.hear(speakers.chain(alone), &mut self.speakers);
+        // A pid is that of one of the ranks.
+        let named = speaker.rank.zip(speaker.pid).filter(|(rank, _)| listed.contains(rank));
+        let alone = (listed.is_empty() || named.is_some()).then(|| speaker.clone());
+        let others = listed.into_iter().filter(|&rank| named.is_none_or(|named| named.0 != rank));
+        let common = if named.is_some() { Speaker::default() } else { speaker.clone() };
+        let speakers = others.map(|rank| Speaker { rank: Some(rank), ..common.clone() });
+        self.has_forgotten |= !tally.hear(alone.into_iter().chain(speakers), &mut self.speakers);
         self.thin(signature.number);
     }
 

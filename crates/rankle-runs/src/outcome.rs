@@ -108,7 +108,8 @@ pub fn time_to_failure(run: &Run, outcome: &Outcome) -> Option<Seconds> {
         Some(_) => {
             let failures = run.scenes.iter().flat_map(|scene| &scene.failures);
             let own = failures.filter(|failure| failure.at > 0.0 && !failure.is_teardown());
-            own.map(|failure| failure.at).reduce(f64::min)
+            // A child's failure may have been got over.
+            own.min_by(|a, b| a.child.cmp(&b.child).then(a.at.total_cmp(&b.at))).map(|failure| failure.at)
         }
     };
     Some((failed_at.or(run.finished).filter(|_| !run.attached)? - run.began?).max(0.0))

@@ -159,7 +159,7 @@ fn sentence(finding: &Finding) -> (String, Option<&str>) {
     static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"^(?:(?:after the hang|in [^,]+), )*(?:a child process of )?",
-            r"(?:ranks? [0-9,…-]+|a process|[0-9]+ processes|the job)(?:, ranks? [^ ]+ among them,)?",
+            r"(?:ranks? [0-9,…-]+|a (?:child )?process|[0-9]+ processes|the job)(?:, ranks? [^ ]+ among them,)?",
             r"(?: on (?:[0-9]+ hosts|[^ ]+))? ",
         ))
     });

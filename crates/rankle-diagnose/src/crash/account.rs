@@ -41,7 +41,11 @@ pub fn finding(wreck: &Wreck) -> Finding {
     let hosts: BTreeSet<&String> = alike.iter().map(|judged| &judged.casualty.scene.snapshot.host).collect();
     let (host, pid) = (&casualty.scene.snapshot.host, failure.pid);
 
-    let who = if failure.child { format!("a child process of {}", failed.named()) } else { failed.named() };
+    let who = match failure.child {
+        true if casualty.scene.step == super::ALONE => "a child process".to_owned(),
+        true => format!("a child process of {}", failed.named()),
+        false => failed.named(),
+    };
     let when = phase::of(casualty).map_or(String::new(), |phase| format!(", {phase}"));
     let sequel = match (wreck.survived, failure.retried, &casualty.stuck) {
         (true, true, _) => "; the launcher then restarted the job",

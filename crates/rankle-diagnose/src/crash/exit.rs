@@ -57,6 +57,12 @@ pub fn of_exit(casualty: &Casualty, code: Option<i32>, mut verdict: Verdict) -> 
     if is_mpi_error(casualty) {
         return of_mpi_error(casualty, verdict);
     }
+    let is_helper = ![0, casualty.failure.pid].contains(&casualty.failure.tid) && verdict.frame().is_none();
+    if is_helper && casualty.stack.iter().any(|frame| frame.in_mpi_library()) {
+        let advice =
+            ["MPI does that when it loses its launcher: find what ended that, such as `timeout -s KILL`"];
+        return of_lost_peer(verdict).say(Kind::Killed, "exited from a thread of the MPI library", &advice);
+    }
     let advice = ["see what this line checks, and why that fails on this rank"];
     let Some(code) = code else {
         return verdict.say(Kind::ApplicationAbort, "called MPI_Abort", &advice).quote_last(casualty);

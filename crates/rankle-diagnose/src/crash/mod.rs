@@ -86,9 +86,9 @@ pub fn with_failures(
 ) -> Report {
     let stores = Stores::new(usage);
     let hang = stall.findings.iter().find(|finding| finding.kind == Kind::Hang);
-    // Rank 2 of one launch has nothing to do with rank 2 of another. A script has to do with all.
-    let has_stalled =
-        |step: u32| stall.step.is_none_or(|stalled| stalled == step || stalled == ALONE || step == ALONE);
+    // Rank 0 of one launch has nothing to do with rank 0 of another, or with a command of the script. But a
+    // script may hang for any of its launches.
+    let has_stalled = |step: u32| stall.step.is_none_or(|stalled| stalled == step || stalled == ALONE);
     let mut steps: BTreeMap<u32, Vec<&Scene>> = BTreeMap::new();
     scenes
         .iter()

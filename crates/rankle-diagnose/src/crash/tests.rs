@@ -128,6 +128,16 @@ fn a_hang_comes_before_the_failures_of_later_steps_and_of_its_script() {
 }
 
 #[test]
+fn a_command_that_the_script_got_over_explains_no_hang() {
+    let mut command = Scene { step: 0, size: 1, ..scene(0, 0.0, signal(11)) };
+    let hang = rankle_model::Finding { kind: Kind::Hang, ..report(&[command.clone()]).findings.remove(0) };
+    command.failures[0].child = true;
+    let stall = Report { findings: vec![hang.clone()], step: Some(6), at: Some(1010.0), ..Report::default() };
+    let report = with_failures(stall, &[command], &[], None, Detail::Folded);
+    assert_eq!((report.findings, report.warnings.len()), (vec![hang], 1));
+}
+
+#[test]
 fn a_crash_explains_a_hang_only_in_its_own_launch() {
     let scenes = [scene(3, 0.0, signal(11))];
     let hang = rankle_model::Finding { kind: Kind::Hang, ..report(&scenes).findings.remove(0) };

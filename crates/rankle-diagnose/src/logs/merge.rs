@@ -1,6 +1,6 @@
 //! Makes one diagnosis of what was seen of a job's processes and what its log says.
 
-use rankle_model::{Evidence, Finding, Kind, Report};
+use rankle_model::{Certainty, Evidence, Finding, Kind, Report};
 use std::mem::take;
 
 /// When the processes were looked at.
@@ -29,14 +29,19 @@ fn log_knows_better(known: &Finding, seen: Seen, logged: &Finding) -> bool {
     let is_a_death = !is_vague(logged.kind)
         && logged.kind.is_failure()
         && (logged.kind != Kind::NetworkError || !logged.ranks.is_empty());
-    let is_python = |finding: &Finding| finding.frame.as_ref().map(|frame| frame.python);
+    let is_python = |finding: &Finding| {
+        let frame = finding.frame.as_ref()?;
+        Some(frame.python || frame.file.as_ref()?.ends_with(".py"))
+    };
     let explains = match known.kind {
         kind if lies_beneath(kind) => {
             logged.kind == Kind::AbsurdAllocation || logged.kind == Kind::GpuOutOfMemory
         }
         // An exception that had ended this process would be its failure in the record, too.
-        kind if seen == Seen::Throughout && kind.is_failure() && is_python(logged) == Some(true) => {
-            is_vague(kind) && is_a_death || lies_beneath(logged.kind) && is_python(known) != Some(false)
+        _ if seen == Seen::Throughout
+            && (is_python(logged), is_python(known)) == (Some(true), Some(false)) =>
+        {
+            false
         }
         _ if lies_beneath(logged.kind) => true,
         Kind::Hang | Kind::Slowdown => {
@@ -115,6 +120,14 @@ pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
                 if seen == Seen::Throughout
                     && (is_vague(finding.kind)
                         || finding.ranks.is_empty() && finding.kind == Kind::NetworkError) => {}
+            // The job was seen to get over it.
+            (None, _)
+                if known.warnings.iter().any(|warning| {
+                    warning.kind == finding.kind && warning.certainty == Certainty::Proven
+                }) =>
+            {
+                is_of_another |= at == 0
+            }
             (None, first) => {
                 is_of_another |= at == 0 && first.is_some();
                 findings.push(finding)

@@ -15,6 +15,7 @@ on_mpis!([openmpi, mpich]:
 on_mpis!([openmpi]: deadlock_in_the_handler, attach_sees_a_crash_in_a_handler, frozen_handler, two_nodes_inside);
 on_mpis!([any]: hang_outranks_the_abort_that_ends_it, stripped_program_is_warned_of_once);
 on_mpis!([mpich]: two_nodes_around);
+on_mpis!([openmpi]: killed_launcher_is_no_fault_of_the_ranks);
 
 const FAULTS: &str = "crashes/faults.c";
 
@@ -341,4 +342,15 @@ fn torch_blames_the_rank_that_raised_first() {
     );
     let run = lab.start(&format!("rankle run --out record -- {job}")).allow(150).wait();
     verdict(&lab, &run).finds("uncaught-exception", "1").at("crashes/training.py", "", "load_batch");
+}
+
+fn killed_launcher_is_no_fault_of_the_ranks(lab: &Lab, mpi: &Mpi) {
+    let program = mpi.build(lab, crate::slurm::PACED, &[]);
+    let script = format!("{} {program} steady & echo $! >launcher; cat", mpi.launcher(2));
+    let job = lab.start(&format!("rankle run --out record -- sh -c '{script}'"));
+    job.until_printed("ready");
+    Process(fs::read_to_string(lab.path("launcher")).unwrap().trim().parse().unwrap()).signal(libc::SIGKILL);
+    job.until("the ranks to end", || lab.running("paced").is_empty().then_some(()));
+    job.wait();
+    Report::of_record(lab).finds("killed", "").has("certainty", "possible");
 }

@@ -74,10 +74,11 @@ fn traceback(exception: &str) -> String {
 
 fn an_exception_that_a_script_got_over_displaces_no_crash(lab: &Lab, mpi: &Mpi) {
     fs::write(lab.path("words"), traceback("MemoryError")).unwrap();
-    fs::write(lab.path("job"), format!("cat words\n{}", mpi.job(lab, 4, FAULTS, "segfault"))).unwrap();
-    lab.run("rankle run --out record -- sh job >job.log 2>&1");
-    for paths in ["record job.log", "job.log"] {
-        explain(lab, paths).finds("invalid-memory-access", "2");
+    for (how, kind) in [("segfault", "invalid-memory-access"), ("abort", "application-abort")] {
+        fs::write(lab.path("job"), format!("cat words\n{}", mpi.job(lab, 4, FAULTS, how))).unwrap();
+        lab.run(&format!("rankle run --out {how} -- sh job >job.log 2>&1"));
+        explain(lab, &format!("{how} job.log")).finds(kind, "2");
+        explain(lab, "job.log").finds(kind, "2");
     }
 }
 

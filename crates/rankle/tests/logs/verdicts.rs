@@ -234,3 +234,11 @@ fn a_printed_abort_gets_only_its_own_last_words() {
         assert_eq!(report.findings[0].summary.ends_with("no mesh"), has_words, "{}", shown(&report));
     }
 }
+
+#[test]
+fn a_printed_pid_stays_with_its_rank() {
+    let report =
+        explain("assertion: ranks 0-3 failed an assertion (proven)\n  --> rank 2, host n2, pid 41\n");
+    assert_eq!(report.findings[0].process.as_deref(), Some("rank 2, host n2, pid 41"));
+    assert_eq!(report.findings[0].ranks.to_string(), "0-3");
+}
