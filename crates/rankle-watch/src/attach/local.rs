@@ -45,7 +45,9 @@ pub fn attach(pid: u32, samples: usize, out: Option<&Path>) -> Result<Attached> 
     let some_rank = step.members.values().find_map(|member| procfs::environment(member.root.pid));
     let slurm_job = some_rank.and_then(|rank| rank.get("SLURM_JOB_ID").map(str::to_owned));
     let first = step.snapshot(1);
-    let Sampled { snapshot: second, gap, pauses, portrait } = sample(&step, samples);
+    // The ranks' fingerprint takes as long as all the rest of a single look.
+    let Sampled { snapshot: second, gap, pauses, portrait } =
+        sample(&step, samples, samples > 1 || out.is_some());
     let size = step.size();
     if size as usize > second.ranks.len() {
         notes.push(format!(

@@ -42,14 +42,19 @@ struct Sampled {
     portrait: Option<Portrait>,
 }
 
-fn sample(step: &Step, samples: usize) -> Sampled {
+fn sample(step: &Step, samples: usize, with_portrait: bool) -> Sampled {
     crate::lines::heed_size([step]);
     let began = Instant::now();
     let stacks = step.sample(Plan { samples, interval: INTERVAL });
     let gap = if samples > 1 { began.elapsed().as_secs_f64() } else { 0.0 };
     let mut snapshot = step.snapshot(2);
     let pauses = stacks.add_to(&mut snapshot);
-    Sampled { snapshot, gap, pauses, portrait: fingerprint::portrait_of(step) }
+    Sampled {
+        snapshot,
+        gap,
+        pauses,
+        portrait: with_portrait.then(|| fingerprint::portrait_of(step)).flatten(),
+    }
 }
 
 fn conclude(run: Run, launch: Vec<Fact>, pauses: Vec<Duration>, out: Option<&Path>) -> Attached {

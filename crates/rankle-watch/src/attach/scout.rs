@@ -31,7 +31,7 @@ pub fn scout(job: &str, samples: usize) -> Result<()> {
     let (done, results) = mpsc::channel();
     for (id, step) in roster.steps.into_iter().filter(|(id, _)| wanted.contains(id)) {
         let done = done.clone();
-        std::thread::Builder::new().spawn(move || drop(done.send((id, sample(&step, samples)))))?;
+        std::thread::Builder::new().spawn(move || drop(done.send((id, sample(&step, samples, true)))))?;
     }
     drop(done);
     let mut sampled = Vec::new();
