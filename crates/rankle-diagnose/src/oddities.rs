@@ -103,10 +103,10 @@ impl Launch<'_> {
             return false;
         };
         let (theirs, others): (Vec<_>, Vec<_>) =
-            hosts.iter().map(|host| &host.1).partition(|all| all.iter().any(|rank| ranks.contains(rank)));
+            hosts.iter().map(|host| &host.1).partition(|all| all.overlaps(ranks));
         let usual = BTreeSet::from_iter(others.iter().map(|all| all.len()));
         first == ranks
-            || ranks.len() + first.len() == self.ranks && !first.iter().any(|rank| ranks.contains(rank))
+            || ranks.len() + first.len() == self.ranks && !first.overlaps(ranks)
             || others.is_empty()
             || self.are_nodes(ranks) && theirs.iter().all(|all| !usual.contains(&all.len()))
     }

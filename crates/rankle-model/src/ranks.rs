@@ -38,6 +38,10 @@ impl RankSet {
         self.0.get(at).is_some_and(|range| range.0 <= rank)
     }
 
+    pub fn overlaps(&self, other: &RankSet) -> bool {
+        self.iter().any(|rank| other.contains(rank))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Rank> + '_ {
         self.0.iter().flat_map(|&(a, b)| a..=b)
     }

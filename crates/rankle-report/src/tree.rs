@@ -161,7 +161,7 @@ pub fn lines(report: &Report, length: Length) -> Vec<String> {
     let is_blamed = |path: &Path| {
         // A process without a rank is known by the finding's frame.
         first.is_some_and(|first| {
-            path.ranks.iter().any(|rank| first.ranks.contains(rank))
+            path.ranks.overlaps(&first.ranks)
                 || path.unranked > 0 && first.frame.as_ref().is_some_and(|frame| path.frames.contains(frame))
         })
     };

@@ -147,7 +147,7 @@ pub fn with_failures(
             has_stalled(wreck.scenes[0].step)
                 && finding.kind.is_failure()
                 && other.kind != Kind::Slowdown
-                && (other.ranks.is_empty() || other.ranks.iter().any(|rank| finding.ranks.contains(rank)))
+                && (other.ranks.is_empty() || other.ranks.overlaps(&finding.ranks))
         };
         match findings.iter_mut().zip(&fatal).find(|(finding, wreck)| explains(finding, wreck)) {
             Some((finding, wreck)) => account::add_hang(finding, &other, follows_stall(wreck)),

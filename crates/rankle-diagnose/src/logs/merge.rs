@@ -53,9 +53,7 @@ fn log_knows_better(known: &Finding, seen: Seen, logged: &Finding) -> bool {
 }
 
 fn is_the_same(known: &Finding, seen: Seen, logged: &Finding) -> bool {
-    let overlap = known.ranks.is_empty()
-        || logged.ranks.is_empty()
-        || known.ranks.iter().any(|rank| logged.ranks.contains(rank));
+    let overlap = known.ranks.is_empty() || logged.ranks.is_empty() || known.ranks.overlaps(&logged.ranks);
     let are_deaths = known.kind.is_failure() && logged.kind.is_failure() && logged.kind != Kind::TimeLimit;
     known.kind == logged.kind || overlap && (are_deaths || log_knows_better(known, seen, logged))
 }
@@ -73,8 +71,7 @@ fn join(known: Finding, seen: Seen, logged: Finding) -> Finding {
         (lead.ranks, lead.hosts, lead.process) = (other.ranks.clone(), other.hosts, other.process);
     }
     let has_line = |frame: &Option<rankle_model::Frame>| frame.as_ref().map(|frame| frame.line.is_some());
-    let is_theirs =
-        other.ranks.iter().any(|rank| lead.ranks.contains(rank)) || are_alike && other.ranks.is_empty();
+    let is_theirs = other.ranks.overlaps(&lead.ranks) || are_alike && other.ranks.is_empty();
     if is_theirs && has_line(&other.frame) > has_line(&lead.frame) {
         lead.frame = other.frame;
     }

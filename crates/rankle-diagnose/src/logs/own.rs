@@ -66,7 +66,7 @@ pub fn add_last_words(verdict: &mut Finding, logged: &Finding) {
     let is_in_another_file = verdict.evidence.first().map(|first| &first.source)
         != logged.evidence.first().map(|first| &first.source);
     let is_its = [verdict.kind, logged.kind] == [Kind::ApplicationAbort; 2]
-        && (logged.ranks.is_empty() || logged.ranks.iter().any(|rank| verdict.ranks.contains(rank)))
+        && (logged.ranks.is_empty() || logged.ranks.overlaps(&verdict.ranks))
         && (is_in_another_file || line(logged) < line(verdict));
     if let Some(words) = logged.summary.find(": ").filter(|_| is_its) {
         verdict.summary += &logged.summary[words..];
