@@ -24,6 +24,8 @@ pub use mismatch::exists as has_mismatch;
 const MOST: usize = 4;
 /// Two rounds that are closer than this prove nothing.
 const PROOF_GAP: f64 = 0.9;
+const UNMATCHED: &str = "no line has ever matched --progress: check the pattern, that the program flushes its output, \
+                         and that no script sends that to a file of its own";
 
 /// The findings, or why the job is not taken to hang.
 pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
@@ -66,9 +68,6 @@ pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
     }
     if findings.is_empty() { Err("no rank was seen to hold the others up".to_owned()) } else { Ok(findings) }
 }
-
-const UNMATCHED: &str = "no line has ever matched --progress: check the pattern, that the program flushes its output, \
-                         and that no script sends that to a file of its own";
 
 /// A reason to think that a job without a deadlock is healthy, or needs more time.
 fn may_be_healthy(job: &Job, graph: &Graph) -> Option<String> {

@@ -99,8 +99,8 @@ impl Secrets {
         self
     }
 
-    /// The same for the lines of a log. There, `sort key: density` is prose, and a name with hundreds of
-    /// values is no secret's.
+    /// The same for the lines of a log. There, `sort key: density` is prose. Only so many are learned,
+    /// since each is looked for in every line.
     pub fn with_those_printed<'a>(mut self, lines: impl Iterator<Item = &'a str>) -> Secrets {
         const PROSE: [&str; 4] = ["key", "pass", "auth", "token"];
         const MOST: usize = 200;

@@ -5,7 +5,7 @@ use rankle_diagnose::Detail;
 use rankle_diagnose::logs::{self, Seen};
 use rankle_logs::Catalogue;
 use rankle_model::fingerprint::{HIDDEN, Key, Section, builds};
-use rankle_model::{Certainty, Fate, Finding, Kind, Report, Run, Seconds};
+use rankle_model::{Certainty, Fate, Kind, Report, Run, Seconds};
 use rankle_runs::Outcome;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -173,9 +173,15 @@ pub fn build(run: &Run) -> Option<String> {
 
 pub fn outlived(report: &Report) -> Option<String> {
     use Kind::*;
-    let is_crash = |warning: &&Finding| {
-        matches!(warning.kind, InvalidMemoryAccess | ArithmeticError | IllegalInstruction | HeapCorruption)
-            || matches!(warning.kind, Assertion | UncaughtException | ApplicationAbort)
-    };
-    report.warnings.iter().find(is_crash).map(|warning| warning.kind.name().to_owned())
+    const CRASHES: [Kind; 7] = [
+        InvalidMemoryAccess,
+        ArithmeticError,
+        IllegalInstruction,
+        HeapCorruption,
+        Assertion,
+        UncaughtException,
+        ApplicationAbort,
+    ];
+    let crash = report.warnings.iter().find(|warning| CRASHES.contains(&warning.kind))?;
+    Some(crash.kind.name().to_owned())
 }
