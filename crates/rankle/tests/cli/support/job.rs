@@ -123,11 +123,11 @@ impl Job {
         self.until_printed("ready");
         let mut ranks = lab.running(program);
         ranks.sort_by_key(|process| (process.rank(), process.0));
-        let before: Vec<u64> = ranks.iter().map(|rank| rank.ticks()).collect();
-        for (rank, before) in ranks.iter().zip(before) {
-            self.until("the ranks to hang", || {
-                (rank.status("State") != "R" || rank.ticks() > before + 5).then_some(())
-            });
+        let before: Vec<_> = ranks.iter().map(|rank| (rank.ticks(), rank.turns())).collect();
+        for (rank, (ticks, turns)) in ranks.iter().zip(before) {
+            // A rank that yields its core to a busy one takes many turns, but a thousandth of the CPU time.
+            let spun = || rank.ticks() > ticks + 5 || rank.turns() > turns + 100;
+            self.until("the ranks to hang", || (rank.status("State") != "R" || spun()).then_some(()));
         }
         ranks
     }

@@ -56,6 +56,11 @@ impl Process {
         after_name.split_whitespace().skip(11).take(4).filter_map(|n| n.parse::<u64>().ok()).sum()
     }
 
+    /// How often the main thread has left its core while it could still run, as when it yields.
+    pub fn turns(self) -> u64 {
+        self.status("nonvoluntary_ctxt_switches").parse().unwrap_or_default()
+    }
+
     pub fn signal(self, signal: i32) {
         // SAFETY: kill touches no memory.
         unsafe { libc::kill(self.0, signal) };
