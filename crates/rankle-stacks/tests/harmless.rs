@@ -53,6 +53,23 @@ fn a_write_that_is_being_drained_is_not_cut_short() {
 }
 
 #[test]
+fn a_write_that_waits_for_a_core_is_not_cut_short() {
+    let Some(folder) = Folder::with("busy.c", "").filter(|_| have(&["taskset", "chrt"])) else { return };
+    let mut target = folder.start(&["stream"]);
+    until(|| (target.status("voluntary_ctxt_switches").len() > 4).then_some(()));
+    let busy = folder.start(&["exit", "1000000000000"]);
+    let (cores, writer) = (target.status("Cpus_allowed_list"), target.pid());
+    let core = cores.split(['-', ',']).next().unwrap();
+    folder.shell(&format!(
+        "exec >pinned; taskset -cp {core} {}; taskset -cp {core} {writer}; chrt -ip 0 {writer}",
+        busy.pid()
+    ));
+    target.capture(3, Duration::from_millis(10));
+    drop(busy);
+    assert_eq!(target.answer(), "0 faults");
+}
+
+#[test]
 fn no_signal_is_lost() {
     let Some(folder) = Folder::with("busy.c", "") else { return };
     let mut target = folder.start(&["signals"]);

@@ -17,6 +17,10 @@ const WAIT_TO_BLOCK: Duration = Duration::from_micros(500);
 const WAIT_FOR_IO: Duration = Duration::from_millis(20);
 /// A thread that sleeps more often than this for each tick of CPU time does little else.
 const SLEEPS_IN_A_TICK: u64 = 100;
+/// Such a thread is stopped only once it has run for this many ticks without sleeping much. Until then,
+/// it may only have lacked a core.
+const AWAKE: u64 = 2;
+const WAIT_FOR_A_CORE: Duration = Duration::from_millis(500);
 /// One that has slept this often during the wait is most likely within one long call.
 const RESTLESS: u64 = 10;
 
@@ -57,8 +61,10 @@ pub fn await_block(task: Task, stat: &Stat, earlier: Option<Switches>) -> io::Re
     };
     let since = earlier.filter(|earlier| earlier.slept == first.slept).unwrap_or(first);
     // Ticks are too coarse to tell where a young thread lives.
-    let does_io = stat.kernel_ticks >= stat.user_ticks && first.slept > stat.kernel_ticks
-        || first.slept > SLEEPS_IN_A_TICK * (stat.kernel_ticks + stat.user_ticks + 1);
+    let ticks = |stat: &Stat| stat.kernel_ticks + stat.user_ticks;
+    let mostly_sleeps = first.slept > SLEEPS_IN_A_TICK * (ticks(stat) + 1);
+    let does_io = mostly_sleeps || stat.kernel_ticks >= stat.user_ticks && first.slept > stat.kernel_ticks;
+    let lacks_a_core = || task.stat().is_some_and(|now| ticks(&now) < ticks(stat) + AWAKE);
     loop {
         if let Some(entry) = task.entry()? {
             return Ok(Found::Blocked(entry));
@@ -67,8 +73,14 @@ pub fn await_block(task: Task, stat: &Stat, earlier: Option<Switches>) -> io::Re
         let slept = now.slept.saturating_sub(since.slept);
         // A rank that slept through its start-up and now spins is displaced again and again.
         let spins = slept == 0 && now.displaced > since.displaced + 3;
-        if spins || since.at.elapsed() >= if does_io || slept > 1 { WAIT_FOR_IO } else { WAIT_TO_BLOCK } {
-            return Ok(if slept >= RESTLESS { Found::Restless } else { Found::Running });
+        let waited = since.at.elapsed();
+        if spins || waited >= if does_io || slept > 1 { WAIT_FOR_IO } else { WAIT_TO_BLOCK } {
+            let is_in_doubt = !spins && mostly_sleeps && lacks_a_core();
+            if slept >= RESTLESS || is_in_doubt && waited >= WAIT_FOR_A_CORE {
+                return Ok(Found::Restless);
+            } else if !is_in_doubt {
+                return Ok(Found::Running);
+            }
         }
         std::thread::sleep(Duration::from_micros(50));
     }
