@@ -169,8 +169,7 @@ impl<'a> Graph<'a> {
             (open, all_unmatched as usize)
         } else {
             // All is matched, but a transfer needs its other end to be in MPI too.
-            let absent =
-                |need: &Need| job.ranks.get(need.on).is_none_or(|peer| peer.status == Status::Outside);
+            let absent = |need: &Need| job.ranks.get(need.on).is_none_or(|peer| peer.is_absent());
             self.needs[at].reserve_exact(all.len());
             self.needs[at].extend(&all);
             let on = pick(&absent).iter().map(|need| need.on).collect();
@@ -226,9 +225,7 @@ impl<'a> Graph<'a> {
                     let whole = comms.is_whole(me.group()) && comms.is_whole(me.peers());
                     on.extend((!whole).then(|| graph.stranger(job)));
                     if on.is_empty() {
-                        on.extend(
-                            members.map(|m| m.at).filter(|&at| job.ranks[at].status == Status::Outside),
-                        );
+                        on.extend(members.map(|m| m.at).filter(|&at| job.ranks[at].is_absent()));
                         return Node { on, takes: 0 };
                     }
                     let takes = if needs_everyone(name) && me.comm.remote_size == 0 { on.len() } else { 1 };

@@ -135,6 +135,21 @@ fn a_message_that_was_sent_and_never_arrived_is_no_deadlock() {
 }
 
 #[test]
+fn a_rank_that_died_within_a_matched_operation_is_waited_for() {
+    let (mut collective, mut transfer) = (Fake::new(3), Fake::new(3));
+    collective.enter(0..3, "MPI_Allreduce");
+    for rank in 0..2 {
+        transfer.sent(2, rank, 4).waits(rank, "MPI_Recv", &[receive(2, 4)]);
+    }
+    for mut job in [collective, transfer] {
+        (job.0[2].state, job.0[2].processes) = (Some(State::Exited), Vec::new());
+        assert_eq!(job.verdict(), blames("2", Likely));
+        let summary = &job.report(STALL, 3).findings[0].summary;
+        assert!(summary.contains("for rank 2, which has exited"), "{summary}");
+    }
+}
+
+#[test]
 fn a_cycle_with_a_way_out_is_no_deadlock() {
     for (name, ops) in [
         ("MPI_Waitany", vec![receive(1, 0), receive(2, 0)]),

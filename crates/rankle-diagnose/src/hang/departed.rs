@@ -3,14 +3,12 @@
 use crate::draft::{Draft, others_wait, wait_sentence};
 use crate::graph::{Graph, Need};
 use crate::job::{Job, Status};
-use rankle_model::{Certainty, Finding, Op, Phase};
+use rankle_model::{Certainty, Finding, Op};
 use std::collections::HashMap;
 
 pub fn findings(job: &Job, graph: &Graph, roots: &[usize], certainty: Certainty) -> Option<Finding> {
     // A rank that exited without MPI_Finalize is the cause, whoever else has finished since.
-    let vanished = |at: &usize| {
-        job.ranks[*at].status == Status::Exited && job.ranks[*at].state.phase != Phase::Finalized
-    };
+    let vanished = |at: &usize| job.ranks[*at].has_vanished();
     let any_vanished = roots.iter().any(vanished);
     let mut gone: Vec<usize> = roots.iter().copied().filter(|at| !any_vanished || vanished(at)).collect();
     gone.sort_unstable();

@@ -292,6 +292,16 @@ impl<'a> RankView<'a> {
         matches!(self.status, Status::Finalized | Status::Exited)
     }
 
+    /// Whether it has exited without `MPI_Finalize`, and so perhaps in the middle of a call.
+    pub fn has_vanished(&self) -> bool {
+        self.status == Status::Exited && self.state.phase != Phase::Finalized
+    }
+
+    /// Whether it may have begun its part of an operation, and does nothing to finish it.
+    pub fn is_absent(&self) -> bool {
+        self.status == Status::Outside || self.has_vanished()
+    }
+
     pub fn rank(&self) -> Rank {
         self.state.rank
     }
