@@ -147,7 +147,7 @@ pub struct Case {
     pub heartbeats: bool,
     /// A main thread did some of that I/O, so it may have been reporting progress.
     pub main_thread_writes: bool,
-    /// No line has ever matched `--progress`, but there are other signs of progress.
+    /// No line of this step has matched `--progress`, but there are other signs of progress.
     pub unmatched: bool,
     /// The threshold was shortened, to come before PyTorch's watchdog.
     pub watchdog: bool,

@@ -24,8 +24,8 @@ pub use mismatch::exists as has_mismatch;
 const MOST: usize = 4;
 /// Two rounds that are closer than this prove nothing.
 const PROOF_GAP: f64 = 0.9;
-const UNMATCHED: &str = "no line has ever matched --progress: check the pattern, that the program flushes its output, \
-                         and that no script sends that to a file of its own";
+const UNMATCHED: &str = "no line of this program has matched --progress: check the pattern, that the program flushes its \
+                         output, and that no script sends that to a file of its own";
 
 /// The findings, or why the job is not taken to hang.
 pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
@@ -59,7 +59,7 @@ pub fn diagnose(job: &Job, graph: &Graph) -> Result<Vec<Finding>, String> {
         }
         if job.case.unmatched && finding.certainty != Certainty::Proven {
             finding.certainty = Certainty::Possible;
-            finding.spare = Some("no line has matched --progress so far, and the job is active");
+            finding.spare = Some("no line of this program has matched --progress, and it is active");
             finding.next_steps.insert(0, UNMATCHED.to_owned());
         }
         if debugged {

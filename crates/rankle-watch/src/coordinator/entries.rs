@@ -91,6 +91,7 @@ impl Coordinator {
             self.pulse_written = Some(Instant::now());
             self.journal.write(Entry::Pulse(pulse.clone()));
         }
+        let follows_a_launch = !self.hosts.is_empty();
         if pulse.step != ALONE && !self.hosts.contains(&pulse.host) {
             self.hosts.insert(pulse.host.clone());
         }
@@ -104,6 +105,9 @@ impl Coordinator {
         if !pulse.ranks.is_empty() || self.watches.contains_key(&pulse.step) {
             let watch =
                 self.watches.entry(pulse.step).or_insert_with(|| Watch::new(pulse.step, &self.session));
+            if follows_a_launch && watch.roll.live().next().is_none() {
+                watch.lines.take_over(self.matched);
+            }
             if let Some(action) = watch.pulse(pulse, local) {
                 self.act(action);
             }

@@ -5,6 +5,9 @@ use crate::support::{Job, Lab, Mpi, Stdout};
 
 on_mpis!([any]: through_a_file, through_a_pipe, through_a_terminal, heartbeat_counts_without_the_flag);
 on_mpis!([any]: killed_relay_costs_a_warning, lines_that_go_elsewhere_end_no_job);
+on_mpis!([any]: a_launchs_pattern_ends_no_later_step);
+
+const SPARED: &str = "not ending the job: no line of this program has matched";
 
 /// For five seconds, matching lines are the only sign of life. After them comes a heartbeat that never ends.
 fn pattern_overrules_heartbeat(lab: &Lab, mpi: &Mpi, stdout: Stdout) {
@@ -69,6 +72,26 @@ fn a_report_in_the_jobs_file_is_no_output() {
 fn lines_that_go_elsewhere_end_no_job(lab: &Lab, mpi: &Mpi) {
     let script = format!("{} >own.log", mpi.job(lab, 2, "heartbeat.c", "1000 0"));
     let job = lab.start(&format!("{RUN_AND_KILL} --progress ^step -- sh -c '{script}'"));
-    job.until("a decision", || job.stderr().contains("ending the job").then_some(()));
-    assert_mentions(&job.stderr(), &["not ending the job: no line has matched"]);
+    assert_mentions(&decision(&job), &[SPARED]);
+}
+
+fn a_launchs_pattern_ends_no_later_step(lab: &Lab, mpi: &Mpi) {
+    let launch = mpi.job(lab, 2, "heartbeat.c", "");
+    let plot = r#"awk 'BEGIN { for (;;) if (++n % 1000000 == 0) { print "plotting"; fflush() } }'"#;
+    for (later, expected) in [
+        (format!("{launch} 0 1000"), SPARED),
+        (plot.to_owned(), SPARED),
+        (format!("{launch} 5 1000"), "rankle: ending the job"),
+    ] {
+        std::fs::write(lab.path("job"), format!("{launch} 1 0\n{later}")).unwrap();
+        let job = lab.start(&format!("{RUN_AND_KILL} --progress ^step -- sh job"));
+        assert_mentions(&decision(&job), &[expected]);
+        job.process().signal_group(libc::SIGTERM);
+        job.wait();
+    }
+}
+
+/// Waits until `--on-hang kill` has ended or spared the job, and returns stderr.
+fn decision(job: &Job) -> String {
+    job.until("a decision", || Some(job.stderr()).filter(|text| text.contains("ending the job")))
 }

@@ -1,10 +1,12 @@
-//! The pace of a step that makes no MPI calls, by the lines that match `--progress`.
+//! A step's lines that match `--progress`: whether it has any, and their pace if it makes no MPI calls.
 
 use rankle_diagnose::pace::{Interval, Pace};
 use rankle_model::{Crawl, Seconds};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const INTERVAL: Seconds = 0.5;
+/// A launch's last lines may be heard of this long after the next has begun.
+const LATE: Duration = Duration::from_secs(2);
 
 pub struct Lines {
     pace: Pace,
@@ -14,15 +16,30 @@ pub struct Lines {
     /// How long the step had run when `pace` began.
     late: Seconds,
     began: Instant,
+    /// When the step took over from an earlier launch, and the count of the lines that are not its own.
+    earlier: Option<(Instant, u64)>,
 }
 
 impl Lines {
     pub fn new(stall_after: Option<Seconds>) -> Lines {
-        Lines { pace: Pace::new(stall_after), stall_after, mark: None, late: 0.0, began: Instant::now() }
+        let pace = Pace::new(stall_after);
+        Lines { pace, stall_after, mark: None, late: 0.0, began: Instant::now(), earlier: None }
+    }
+
+    /// The pattern may be meant for the launch before alone, so the `lines` so far say nothing of this step.
+    pub fn take_over(&mut self, lines: u64) {
+        self.earlier = Some((Instant::now(), lines));
+    }
+
+    pub fn has_any_of(&self, lines: u64) -> bool {
+        lines > self.earlier.map_or(0, |(_, earlier)| earlier)
     }
 
     /// Takes the counts so far.
     pub fn count(&mut self, lines: u64, operations: u64) {
+        if let Some((_, earlier)) = self.earlier.as_mut().filter(|(at, _)| at.elapsed() < LATE) {
+            *earlier = lines;
+        }
         let now = (Instant::now(), lines, operations);
         let (since, lines_then, operations_then) = *self.mark.get_or_insert(now);
         let seconds = since.elapsed().as_secs_f64();

@@ -67,7 +67,7 @@ pub struct Watch {
     inquiry: Option<Inquiry>,
     hang: Option<Standing>,
     crawl: Option<Standing>,
-    lines: Lines,
+    pub lines: Lines,
     held: Option<Held>,
     has_last_look: bool,
     /// When a node with live ranks had last been heard of lately.

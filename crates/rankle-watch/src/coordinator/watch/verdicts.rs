@@ -40,7 +40,8 @@ impl Watch {
         (case.step, case.size) = (Some(self.step), self.roll.size());
         if let Reason::Stall { threshold, pattern, .. } = case.reason {
             let stirs = self.silence().is_some_and(|silence| silence < threshold.min(case.quiet));
-            (case.heartbeats, case.unmatched) = (stirs && !pattern, stirs && pattern && context.matched == 0);
+            case.heartbeats = stirs && !pattern;
+            case.unmatched = stirs && pattern && !self.lines.has_any_of(context.matched);
             case.main_thread_writes = case.heartbeats && self.lull().is_doubtful(case.quiet);
             (.., case.watchdog) = self.threshold(context);
         }
