@@ -3,7 +3,7 @@
 use super::blame::{Blame, Roster};
 use super::sign::{Signs, Standing};
 use super::{last_words, sentence};
-use rankle_model::log::{Remark, Source};
+use rankle_model::log::{Place, Remark, Source};
 use rankle_model::{Certainty, Evidence, Finding, Kind};
 
 /// How many of a file's last lines may be its last words.
@@ -59,11 +59,16 @@ fn last_lines(source: &Source) -> Option<(&[Remark], usize)> {
     (!last[at + 1..].iter().any(went_on)).then_some((last, at))
 }
 
-pub fn finding(signs: &Signs, roster: &Roster) -> Option<Finding> {
+pub fn finding(signs: &Signs, roster: &Roster, is_outlived: impl Fn(Place) -> bool) -> Option<Finding> {
     if signs.with(Standing::Finished).next().is_some() || signs.log.dumps.is_some() {
         return None;
     }
-    let (last, at) = signs.log.sources.iter().find_map(last_lines)?;
+    let (last, at) = signs
+        .log
+        .sources
+        .iter()
+        .filter_map(last_lines)
+        .find(|(last, at)| !is_outlived(last[*at].quote.place))?;
     let Blame { ranks, hosts, .. } = Blame::of_speakers(&[&last[at].speaker], roster);
     let others = last.iter().filter(|remark| **remark != last[at] && !remark.routine);
     let mut evidence =

@@ -100,6 +100,13 @@ pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
     let mut findings = take(&mut known.findings);
     // The log's backtraces are those of its own first finding.
     let mut is_of_another = false;
+    let was_survived = |logged: &Finding| {
+        known
+            .warnings
+            .iter()
+            .any(|warning| warning.kind == logged.kind && warning.certainty == Certainty::Proven)
+    };
+    logged.warnings.retain(|warning| !(warning.kind.is_failure() && was_survived(warning)));
     for (at, finding) in take(&mut logged.findings).into_iter().enumerate() {
         let same = findings
             .iter()
@@ -117,14 +124,7 @@ pub fn merge(mut known: Report, seen: Seen, mut logged: Report) -> Report {
                 if seen == Seen::Throughout
                     && (is_vague(finding.kind)
                         || finding.ranks.is_empty() && finding.kind == Kind::NetworkError) => {}
-            // The job was seen to get over it.
-            (None, _)
-                if known.warnings.iter().any(|warning| {
-                    warning.kind == finding.kind && warning.certainty == Certainty::Proven
-                }) =>
-            {
-                is_of_another |= at == 0
-            }
+            (None, _) if was_survived(&finding) => is_of_another |= at == 0,
             (None, first) => {
                 is_of_another |= at == 0 && first.is_some();
                 findings.push(finding)

@@ -31,8 +31,11 @@ use sign::{Signs, Standing};
 use std::collections::HashMap;
 
 pub fn explain(log: &Log, detail: Detail) -> Report {
-    let roster = Roster::new(log);
-    let (mut report, mut own) = (of_the_job(log, &roster, detail, |_| true), own::verdicts(log, &roster));
+    let (roster, is_outlived) = (Roster::new(log), own::is_before_a_success(log));
+    // Stack dumps have no place among the lines, and may be of any step.
+    let mut report =
+        with_outlived(log, &roster, detail, |event| log.dumps.is_none() && is_outlived(event.last));
+    let mut own = own::verdicts(log, &roster);
     if let Some((verdict, logged)) = own.findings.first_mut().zip(report.findings.first()) {
         own::add_last_words(verdict, logged);
     }
@@ -40,7 +43,7 @@ pub fn explain(log: &Log, detail: Detail) -> Report {
         report = merge(own, Seen::Throughout, report);
     }
     if report.findings.is_empty() {
-        report.findings.extend(ending::finding(&Signs::new(log, |_| true), &roster));
+        report.findings.extend(ending::finding(&Signs::new(log, |_| true), &roster, is_outlived));
     }
     if let Some(job) = &log.job {
         let summaries =
@@ -66,10 +69,19 @@ pub fn explain_with_success(known: Report, log: &Log, detail: Detail) -> Report 
     if !own::verdicts(log, &roster).findings.is_empty() {
         return explain_with(known, Seen::Afterwards, log, detail);
     }
-    let counts =
-        |event: &Event| matches!(event.kind, Some(Kind::TimeLimit | Kind::NodeFailure)) || is_after(event);
-    let during = of_the_job(log, &roster, detail, |event| !counts(event));
-    let mut after = of_the_job(log, &roster, detail, counts);
+    merge(known, Seen::Throughout, with_outlived(log, &roster, detail, |event| !is_after(event)))
+}
+
+/// The job's verdict, with warnings in place of the failures that a successful run has outlived.
+fn with_outlived(log: &Log, roster: &Roster, detail: Detail, is_outlived: impl Fn(&Event) -> bool) -> Report {
+    let counts = |event: &Event| {
+        matches!(event.kind, Some(Kind::TimeLimit | Kind::NodeFailure)) || !is_outlived(event)
+    };
+    let mut after = of_the_job(log, roster, detail, counts);
+    if log.events.iter().all(counts) {
+        return after;
+    }
+    let during = of_the_job(log, roster, detail, |event| !counts(event));
     // Both have the verdict on any stack dumps.
     after.findings.retain(|finding| !during.findings.contains(finding));
     after.warnings.retain(|warning| !during.warnings.contains(warning));
@@ -78,7 +90,7 @@ pub fn explain_with_success(known: Report, log: &Log, detail: Detail) -> Report 
         ..finding
     });
     after.warnings.splice(..0, outlived.chain(during.warnings));
-    merge(known, Seen::Throughout, after)
+    after
 }
 
 /// What the job itself and its launchers have written.

@@ -4,15 +4,20 @@ use super::account;
 use super::blame::Roster;
 use super::cause::Story;
 use super::sign::{self, Sign, Signs};
-use rankle_model::log::{Event, Log, Role};
+use rankle_model::log::{Event, Log, Place, Role};
 use rankle_model::{Certainty, Finding, Kind, Report};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 /// The paths of the records as they were printed, each with whether that was below a report.
 pub fn records(log: &Log) -> impl Iterator<Item = (&str, bool)> {
-    log.events.iter().filter(|event| sign::is_verdict(event)).filter_map(|event| {
-        Some((event.fields.get("record")?.trim_matches('\''), !event.says.starts_with("no failure")))
-    })
+    log.events
+        .iter()
+        .filter(|event| sign::is_verdict(event))
+        .filter_map(|event| Some((event.fields.get("record")?.trim_matches('\''), !is_all_clear(event))))
+}
+
+fn is_all_clear(verdict: &Event) -> bool {
+    verdict.says.starts_with("no failure")
 }
 
 /// For each sign, the line that has taken it back. That is about the last report on such a stall.
@@ -79,5 +84,17 @@ pub fn is_after_the_run(log: &Log) -> impl Fn(&Event) -> bool {
         Vec::from_iter(log.events.iter().filter(|event| sign::is_verdict(event)).map(|event| event.last));
     move |event| {
         own.iter().filter(|own| own.source == event.last.source).max().is_some_and(|&own| own < event.last)
+    }
+}
+
+/// Tells whether the next thing that rankle has printed below a place is the end of a run that succeeded.
+pub fn is_before_a_success(log: &Log) -> impl Fn(Place) -> bool {
+    let own =
+        BTreeMap::from_iter(log.events.iter().filter(|event| sign::is_verdict(event)).flat_map(|event| {
+            let is_success = is_all_clear(event) && !event.fields.contains_key("remark");
+            [(event.first, is_success), (event.last, is_success)]
+        }));
+    move |place| {
+        own.range(place..).next().is_some_and(|(own, &is_success)| own.source == place.source && is_success)
     }
 }

@@ -83,6 +83,34 @@ fn an_exception_that_a_script_got_over_displaces_no_crash(lab: &Lab, mpi: &Mpi) 
 }
 
 #[test]
+fn a_crash_that_a_script_got_over_is_told_once() {
+    let lab = Lab::idle();
+    fs::write(lab.path("job"), "sh -c 'kill -SEGV $$'\necho finished").unwrap();
+    lab.run("rankle run --out record -- bash job >job.log 2>&1").expect_code(0);
+    let report = explain(&lab, "record job.log");
+    assert_eq!(report.finds_nothing().0["warnings"].as_array().unwrap().len(), 1, "{:#}", report.0);
+}
+
+#[test]
+fn an_error_above_a_successful_runs_line_is_no_failure() {
+    let lab = Lab::idle();
+    fs::write(lab.path("probing"), traceback("ModuleNotFoundError: No module named 'cupy'")).unwrap();
+    fs::write(lab.path("retrying"), "step 1\nFATAL: the solver diverged\n").unwrap();
+    for words in ["probing", "retrying"] {
+        lab.run(&format!("rankle run -- cat {words} >{words}.log 2>&1")).expect_code(0);
+        explain(&lab, &format!("{words}.log")).finds_nothing();
+    }
+    assert_mentions(&explain(&lab, "probing.log").0["warnings"].to_string(), &["code 0, though", "cupy"]);
+
+    // Neither a later run nor one in another file clears the run that failed.
+    lab.run("rankle run -- sh -c 'cat probing; exit 3' >bad.log 2>&1").expect_code(3);
+    lab.run("rankle run -- true >>bad.log 2>&1").expect_code(0);
+    for paths in ["bad.log", "probing retrying.log"] {
+        assert_mentions(explain(&lab, paths).summary(), &["cupy"]);
+    }
+}
+
+#[test]
 fn a_log_goes_with_the_record_that_it_names() {
     let lab = Lab::idle();
     let words = traceback("ModuleNotFoundError: No module named 'cupy'");
