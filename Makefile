@@ -10,7 +10,7 @@ demo: build
 
 test:
 	@scripts/install-deps test
-	cargo test --workspace --no-fail-fast
+	cargo test --workspace
 	scripts/test-aarch64
 
 # The packages, into dist/. PROFILE=quick makes them unoptimised, for testing only.

@@ -118,7 +118,7 @@ pub fn time_to_failure(run: &Run, outcome: &Outcome) -> Option<Seconds> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rankle_model::Fate;
+    use rankle_model::{Failure, Fate, Scene};
 
     fn at_limit(quiet: Seconds, longest_gap: Option<Seconds>) -> (Outcome, Option<Seconds>) {
         let (fate, quiet) = (Some(Fate::TimeLimit), Some(quiet));
@@ -139,6 +139,18 @@ mod tests {
         );
         assert_eq!(at_limit(9.0, Some(2.0)), (Outcome::Stopped, Some(301.0)));
         assert_eq!(at_limit(200.0, None).0, Outcome::Stopped);
+    }
+
+    #[test]
+    fn a_childs_earlier_crash_is_not_the_time_of_failure() {
+        let failure = |at, child| Failure { at, child, ..Failure::default() };
+        let time = |failures| {
+            let scenes = vec![Scene { failures, ..Scene::default() }];
+            let outcome = Outcome::Failed(Signature::of_kind(Kind::Assertion));
+            time_to_failure(&Run { scenes, began: Some(1000.0), ..Run::default() }, &outcome)
+        };
+        assert_eq!(time(vec![failure(1005.0, true), failure(1300.0, false)]), Some(300.0));
+        assert_eq!(time(vec![failure(1005.0, true)]), Some(5.0));
     }
 
     #[test]

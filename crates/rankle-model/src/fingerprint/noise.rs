@@ -78,8 +78,8 @@ mod tests {
 
     #[test]
     fn a_launchers_settings_are_not_its_identities() {
-        let identities =
-            "SLURM_JOB_ID SLURM_STEP_ID PMIX_SERVER_URI41 OMPI_MCA_ess_base_jobid PBS_JOBID SSH_TTY _";
+        let identities = "SLURM_JOB_ID SLURM_STEP_ID PMIX_SERVER_URI41 OMPI_MCA_ess_base_jobid PBS_JOBID SSH_TTY _ \
+             OMPI_MCA_orte_bound_at_launch OMPI_MCA_mpi_oversubscribe";
         let settings = "SLURM_CPU_BIND SLURM_MPI_TYPE SLURM_CPUS_PER_TASK OMPI_MCA_btl PMIX_MCA_gds UCX_TLS \
                         FI_PROVIDER OMPI_MCA_orte_abort_on_non_zero_status PMI_MMAP_SYNC_WAIT_TIME PATH RANKS";
         assert_eq!(identities.split(' ').find(|name| !is_identity(name)), None);

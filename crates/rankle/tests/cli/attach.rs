@@ -34,6 +34,11 @@ fn leaves_the_job_running(lab: &Lab, mpi: &Mpi) {
     for expected in ["hang: ", "read_restart", "restart.fifo", "no probe data"] {
         assert_mentions(&text, &[expected]);
     }
+    for (options, has_libraries) in [("", false), ("--out record", true)] {
+        let line = format!("rankle attach --pid {} --samples 1 --json {options}", job.process().0);
+        let print = Report::parse(lab.run(&line)).0["fingerprint"].to_string();
+        assert_eq!(print.contains("libc.so"), has_libraries, "{print}");
+    }
     release(lab, &job);
     assert_eq!(job.wait().expect_code(0).stdout, "ready\ndone\n");
 }

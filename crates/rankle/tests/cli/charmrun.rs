@@ -1,6 +1,6 @@
 //! Charm++'s own launcher, whose ranks are forks of one process.
 
-use crate::expect::{Report, assert_healthy, assert_mentions};
+use crate::expect::{Report, assert_healthy, assert_mentions, until_found};
 use crate::support::{Job, Lab, Process, have, installed, source};
 
 fn start(lab: &Lab, options: &str, mode: &str) -> Option<Job> {
@@ -18,11 +18,7 @@ fn start(lab: &Lab, options: &str, mode: &str) -> Option<Job> {
 fn looping_fork_is_named_by_its_charm_number() {
     let lab = Lab::new();
     let Some(job) = start(&lab, "--stall-after 2s", "loop") else { return };
-    let report = job.until("a verdict on the loop", || {
-        job.stderr().contains("which loops").then_some(())?;
-        Some(Report::of_record(&lab))
-            .filter(|report| report.0["findings"].to_string().contains("which loops"))
-    });
+    let report = until_found(&lab, &job, "which loops");
     report.blames("2");
     let groups = report.0["groups"].as_array().unwrap();
     assert_eq!(groups.iter().filter_map(|group| group["count"].as_u64()).sum::<u64>(), 3, "{:#}", report.0);
@@ -32,7 +28,7 @@ fn looping_fork_is_named_by_its_charm_number() {
 fn signal_to_a_fork_is_its_own_failure() {
     let lab = Lab::new();
     let Some(job) = start(&lab, "--stall-after 2s", "lost") else { return };
-    job.until_reported();
+    until_found(&lab, &job, "every rank is idle in Charm++");
     let ranks: Vec<Process> =
         lab.processes().into_iter().filter(|process| process.variable("NETSTART").is_some()).collect();
     let parent = |process: &Process| Process(process.status("PPid").parse().unwrap());

@@ -38,7 +38,7 @@ fn motions(diff: &Value) -> Vec<Value> {
 }
 
 fn identical_runs_do_not_differ(lab: &Lab, mpi: &Mpi) {
-    let job = mpi.job(lab, 2, "resources/limits.c", "churn 400");
+    let job = mpi.job(lab, 3, "resources/limits.c", "churn 400");
     for record in ["a", "b"] {
         lab.run(&format!("rankle run --out {record} -- {job}")).expect_code(0);
     }

@@ -104,8 +104,9 @@ pub fn headlines(text: &str) -> Vec<&str> {
 }
 
 #[track_caller]
-pub fn assert_mentions(text: &str, any_of: &[&str]) {
-    assert!(any_of.iter().any(|word| text.contains(word)), "none of {any_of:?} in:\n{text}");
+pub fn assert_mentions(text: &str, phrases: &[&str]) {
+    let missing = Vec::from_iter(phrases.iter().filter(|phrase| !text.contains(**phrase)));
+    assert!(missing.is_empty(), "no {missing:?} in:\n{text}");
 }
 
 /// Has rankle diagnose and end a hung job, and checks that `explain` repeats the verdict.
@@ -119,6 +120,18 @@ pub fn diagnose(lab: &Lab, job: &str) -> (Report, String) {
     let certainty = report.0["findings"][0]["certainty"].as_str().unwrap_or_default();
     assert_eq!(first_line, format!("hang: {} ({certainty})", report.summary()));
     (report, run.stderr)
+}
+
+/// Waits until a verdict with these words is printed and on record. Others may come before it, as when
+/// a job stalls while it starts.
+#[track_caller]
+pub fn until_found(lab: &Lab, job: &Job, words: &str) -> Report {
+    job.until(&format!("a verdict with {words:?}"), || {
+        headlines(&job.stderr()).iter().find(|line| line.contains(words))?;
+        Some(Report::of_record(lab)).filter(|report| {
+            report.0["findings"][0]["summary"].as_str().is_some_and(|text| text.contains(words))
+        })
+    })
 }
 
 /// Checks that a job ran to its end, and that rankle had nothing to say about it.

@@ -1,12 +1,16 @@
 //! No false alarm and no kill for jobs that only look hung, and the same results as without rankle.
 
+use std::fs;
+
 use crate::expect::{RUN_AND_KILL, RUN_AND_REPORT, Report, assert_healthy, release};
 use crate::support::{Lab, Mpi};
 
 on_mpis!([openmpi, mpich]:
-    silent_communication, all_computing, checkpoint, slow_start_up, master_and_workers, computing_between_tests,
-    one_sided_only, slow_start_after_init, spinning_on_the_clock,
+    slow_start_up, master_and_workers, one_sided_only, slow_start_after_init, spinning_on_the_clock,
 );
+on_mpis!([any]: all_computing, checkpoint);
+on_mpis!([mpich]: silent_communication, computing_between_tests);
+on_mpis!(alone [openmpi]: yielding_ranks);
 on_mpis!([openmpi, openmpi5, mpich, mpich4, standard_abi]: api_results_are_unchanged);
 on_mpis!([openmpi, openmpi5, mpich]: solver_result_is_unchanged);
 on_mpis!([any]: stall_that_ends_is_a_warning);
@@ -48,6 +52,13 @@ fn master_and_workers(lab: &Lab, mpi: &Mpi) {
 
 fn computing_between_tests(lab: &Lab, mpi: &Mpi) {
     quiet(lab, mpi, "overlap");
+}
+
+/// Beside another job's busy ranks they would get next to no CPU time, which is a true slowdown.
+fn yielding_ranks(lab: &Lab, mpi: &Mpi) {
+    silent_communication(lab, mpi);
+    fs::remove_dir_all(lab.path("record")).unwrap();
+    computing_between_tests(lab, mpi);
 }
 
 fn one_sided_only(lab: &Lab, mpi: &Mpi) {

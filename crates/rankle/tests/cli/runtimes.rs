@@ -3,9 +3,9 @@
 use std::fs;
 
 use crate::expect::{
-    RUN_AND_KILL, Report, assert_healthy, assert_mentions, diagnose, headlines, marked_line,
+    RUN_AND_KILL, RUN_AND_REPORT, Report, assert_mentions, diagnose, headlines, marked_line, until_found,
 };
-use crate::support::{Lab, Mpi, have, installed, source};
+use crate::support::{Job, Lab, Mpi, have, installed, source};
 
 on_mpis!([openmpi]: charm_with_a_lost_message, charm_with_a_loop, charm_at_work);
 on_mpis!([openmpi5]: realm_with_a_lost_event, realm_with_a_loop, realm_at_work);
@@ -20,36 +20,39 @@ fn charm(mpi: &Mpi, mode: &str) -> Option<String> {
     })
 }
 
-/// Like [`diagnose`], for a job that may stall while it starts: it is ended only after "ready".
-fn diagnose_slow_starter(lab: &Lab, job: &str) -> (Report, String) {
-    let running = lab.start(&format!("rankle run --out record --stall-after 2s -- {job}")).allow(150);
-    let report = running.until("a report of the hang", || {
-        running.stdout().contains("ready").then_some(())?;
-        let explained = lab.run("rankle explain --json record");
-        let report = explained.status.success().then(|| Report::parse(explained))?;
-        let last = headlines(&running.stderr()).pop()?.to_owned();
-        let summary = report.0["findings"][0]["summary"].as_str()?;
-        last.contains(summary).then_some(report)
-    });
-    (report, running.stderr())
+/// These jobs may stall while they start, so rankle must not end them.
+fn start(lab: &Lab, job: &str) -> Job {
+    lab.start(&format!("{RUN_AND_REPORT} -- {job}")).allow(150)
+}
+
+fn diagnose_slow_starter(lab: &Lab, job: &str, verdict: &str) -> (Report, String) {
+    let running = start(lab, job);
+    running.until_printed("ready");
+    (until_found(lab, &running, verdict), running.stderr())
+}
+
+fn assert_works(lab: &Lab, job: &str) {
+    let run = start(lab, &format!("{job} 2>&1")).wait().expect_code(0);
+    let (_, at_work) = run.stdout.split_once("ready\n").expect(&run.transcript);
+    assert!(at_work.contains("done") && headlines(at_work).is_empty(), "{}", run.transcript);
+    Report::of_record(lab).finds_nothing();
 }
 
 fn charm_with_a_lost_message(lab: &Lab, mpi: &Mpi) {
     let Some(job) = charm(mpi, "lost") else { return };
-    let (report, _) = diagnose_slow_starter(lab, &job);
-    assert_mentions(report.blames("").summary(), &["every rank is idle in Charm++"]);
+    diagnose_slow_starter(lab, &job, "every rank is idle in Charm++").0.blames("");
 }
 
 fn charm_with_a_loop(lab: &Lab, mpi: &Mpi) {
     let Some(job) = charm(mpi, "loop") else { return };
-    let (report, text) = diagnose_slow_starter(lab, &job);
-    assert_mentions(report.blames("2").summary(), &["which loops"]);
+    let (report, text) = diagnose_slow_starter(lab, &job, "which loops");
+    report.blames("2");
     assert_mentions(&text, &["idles in Charm++"]);
 }
 
 fn charm_at_work(lab: &Lab, mpi: &Mpi) {
     let Some(job) = charm(mpi, "healthy") else { return };
-    assert_healthy(lab, lab.start(&format!("{RUN_AND_KILL} -- {job}")).allow(150).wait());
+    assert_works(lab, &job);
 }
 
 const TASKS: &str = "runtimes/tasks.cpp";
@@ -76,8 +79,8 @@ fn realm(lab: &Lab, mpi: &Mpi, arguments: &str) -> Option<String> {
 
 fn realm_with_a_lost_event(lab: &Lab, mpi: &Mpi) {
     let Some(job) = realm(lab, mpi, "lost -ll:cpu 2 -ll:force_kthreads") else { return };
-    let (report, text) = diagnose_slow_starter(lab, &job);
-    assert_mentions(report.blames("").summary(), &["every rank is idle in Realm"]);
+    let (report, text) = diagnose_slow_starter(lab, &job, "every rank is idle in Realm");
+    report.blames("");
     let waiting = format!("step  tasks.cpp:{} → Realm::Event::wait", marked_line(TASKS, "lost"));
     assert!(text.lines().any(|line| line.contains(&waiting) && line.ends_with("2 threads")), "{text}");
     assert!(!text.contains("add -ll:force_kthreads"), "{text}");
@@ -85,12 +88,12 @@ fn realm_with_a_lost_event(lab: &Lab, mpi: &Mpi) {
 
 fn realm_with_a_loop(lab: &Lab, mpi: &Mpi) {
     let Some(job) = realm(lab, mpi, "loop") else { return };
-    diagnose_slow_starter(lab, &job).0.blames("1").at(TASKS, "loop", "converge");
+    diagnose_slow_starter(lab, &job, "which loops").0.blames("1").at(TASKS, "loop", "converge");
 }
 
 fn realm_at_work(lab: &Lab, mpi: &Mpi) {
     let Some(job) = realm(lab, mpi, "healthy -ll:force_kthreads") else { return };
-    assert_healthy(lab, lab.start(&format!("{RUN_AND_KILL} -- {job}")).allow(150).wait());
+    assert_works(lab, &job);
 }
 
 fn a_send_retried_for_ever(lab: &Lab, mpi: &Mpi) {
@@ -98,10 +101,10 @@ fn a_send_retried_for_ever(lab: &Lab, mpi: &Mpi) {
         return;
     }
     let program = lab.build("runtimes/fabric.c", &["-lfabric"]);
-    let (report, _) = diagnose_slow_starter(lab, &format!("{} {program}", mpi.launcher(3)));
+    let (report, _) =
+        diagnose_slow_starter(lab, &format!("{} {program}", mpi.launcher(3)), "retries a send in libfabric");
     // Nothing but the user's own measure of progress tells this from sends that succeed.
     report.blames("1").has("certainty", "possible").at("runtimes/fabric.c", "", "push_updates");
-    assert_mentions(report.summary(), &["retries a send in libfabric"]);
 }
 
 fn a_wait_for_the_device(lab: &Lab, mpi: &Mpi) {

@@ -29,8 +29,7 @@ fn rank_in_uninterruptible_sleep(lab: &Lab, mpi: &Mpi) {
     assert!(lab.running("awkward").iter().any(|process| process.status("State") == "D"));
     release(lab, &job);
     let run = job.wait().expect_code(0);
-    assert_mentions(&run.stderr, &["rank 2"]);
-    assert_mentions(&run.stderr, &["uninterruptible", "D state", "state D"]);
+    assert_mentions(&run.stderr, &["rank 2", "state D"]);
 }
 
 fn rank_under_a_debugger(lab: &Lab, mpi: &Mpi) {
@@ -42,7 +41,7 @@ fn rank_under_a_debugger(lab: &Lab, mpi: &Mpi) {
     let gdb = lab.start(&format!("gdb -q -nx --readnever -p {}", rank.0));
     gdb.until_printed("(gdb)");
     assert!(rank.is_traced(), "{}", gdb.stderr());
-    assert_mentions(&attach(lab, &job, "").wait().expect_code(0).stdout, &["debugger", "traced"]);
+    assert_mentions(&attach(lab, &job, "").wait().expect_code(0).stdout, &["debugger"]);
     assert!(rank.is_traced(), "gdb lost the rank");
     gdb.wait();
     release(lab, &job);

@@ -7,7 +7,8 @@ use crate::expect::assert_mentions;
 use crate::slurm::{PACED, SRUN};
 use crate::support::{Cluster, Lab, Mpi, source};
 
-on_mpis!([any]: commit_that_crashes, crawl_that_run_spares_is_ended, settings_that_a_script_undoes);
+on_mpis!([any]: commit_that_crashes, settings_that_a_script_undoes);
+on_mpis!(alone [any]: crawl_that_run_spares_is_ended);
 on_mpis!([openmpi]: size_that_crashes_on_slurm, preemption_and_a_dead_node_count_for_nothing);
 
 const HALO: &str = "flaky/halo.c";
@@ -19,6 +20,13 @@ fn settings_that_a_script_undoes(lab: &Lab, mpi: &Mpi) {
     let answer = hunt(lab, "settings --try A=1 B=1 C=1 D=1 E=/own --max-trials 5 -- sh job");
     assert_mentions(answer["warnings"][0].as_str().unwrap_or_default(), &["did not have A, B, C as"]);
     assert_mentions(&answer["summary"].to_string(), &["but the trials are in doubt"]);
+
+    // Here the setting is to unset a variable, and only a trial that has it switched on can tell.
+    lab.run("env F=1 rankle run --out bad -- false").expect_code(1);
+    lab.run("rankle run --out good -- true").expect_code(0);
+    script(lab, "job", &format!("export F=1\n{job}\nexit 1"));
+    let answer = hunt(lab, "settings --between good bad --max-trials 3 -- sh job");
+    assert_mentions(&answer["warnings"].to_string(), &["did not have F as"]);
 }
 
 fn commit_that_crashes(lab: &Lab, mpi: &Mpi) {
