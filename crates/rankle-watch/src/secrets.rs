@@ -2,6 +2,8 @@
 
 mod values;
 
+pub use values::is_secret;
+
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -26,18 +28,21 @@ pub fn own_environment() -> impl Iterator<Item = (String, String)> {
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// A shorter value would be found by chance.
+    pub const SHORTEST: usize = 6;
+
     pub fn new(environment: impl Iterator<Item = (String, String)>) -> Secrets {
         Secrets::default().with_those_of(environment)
     }
 
     pub fn with_those_of(mut self, variables: impl Iterator<Item = (String, String)>) -> Secrets {
-        self.extend(variables.filter(|(name, value)| values::is_secret(name, value)).map(|pair| pair.1));
+        self.extend(variables.filter(|(name, value)| is_secret(name, value)).map(|pair| pair.1));
         self
     }
 
-    /// A short value would be found by chance. The longest come first, since one may hold another.
+    /// The longest come first, since one may hold another.
     fn extend(&mut self, values: impl Iterator<Item = String>) {
-        self.0.extend(values.filter(|value| value.len() >= 6));
+        self.0.extend(values.filter(|value| value.len() >= Self::SHORTEST));
         self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         self.0.dedup();
     }

@@ -92,6 +92,9 @@ fn random_words(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl Secrets {
+    /// More values than this are no secrets, but a counter with an unlucky name.
+    pub const MOST_PRINTED: usize = 200;
+
     /// Adds the secrets that a command's arguments give, which are then hidden wherever they recur.
     pub fn with_those_in(mut self, words: &[impl AsRef<str>]) -> Secrets {
         let line = Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
@@ -99,21 +102,21 @@ impl Secrets {
         self
     }
 
-    /// The same for the lines of a log. There, `sort key: density` is prose. Only so many are learned,
-    /// since each is looked for in every line.
-    pub fn with_those_printed<'a>(mut self, lines: impl Iterator<Item = &'a str>) -> Secrets {
-        const PROSE: [&str; 4] = ["key", "pass", "auth", "token"];
-        const MOST: usize = 200;
-        let mut values = BTreeSet::new();
-        for line in lines {
-            for range in settings(line) {
-                let name = line[..range.start].trim_end_matches([' ', '=', ':']).rsplit(' ').next();
-                if !name.is_some_and(|name| PROSE.iter().any(|word| word.eq_ignore_ascii_case(name))) {
-                    values.insert(line[range].trim_matches(['"', '\'']));
-                }
-            }
-        }
-        self.extend(values.into_iter().take(MOST).map(str::to_owned));
+    /// The values that a line of a log gives to a secret's name. `sort key: density` is prose, and a
+    /// number, a pointer or a `<marker>` would be found again in lines that have no secret.
+    pub fn printed_in(line: &str) -> impl Iterator<Item = &str> {
+        static PROSE: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"(?i)(?:(?:^|[^\w-])(?:key|pass|auth|token)|sort.key)["']?[ =:]*$"#));
+        static COMMON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[<:\[({]|0x|[\d.,]*$)"));
+        let named = settings(line).filter(|range| !PROSE.is_match(line[..range.start].as_bytes()));
+        named
+            .map(|range| line[range].trim_matches(['"', '\'']))
+            .filter(|value| !COMMON.is_match(value.as_bytes()))
+    }
+
+    /// Adds secrets that were printed. Only so many are learned, since each is looked for in every line.
+    pub fn with_values<'a>(mut self, values: impl Iterator<Item = &'a str>) -> Secrets {
+        self.extend(BTreeSet::from_iter(values).into_iter().take(Self::MOST_PRINTED).map(str::to_owned));
         self
     }
 

@@ -3,15 +3,12 @@
 use rankle_model::fingerprint::HIDDEN;
 use rankle_model::log::Log;
 use rankle_model::{Frame, Report};
-use rankle_watch::{Secrets, own_environment};
+use rankle_watch::{Secrets, is_secret, own_environment};
 use regex::{Captures, Regex};
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::LazyLock;
-
-/// More values than this are no secrets, but a counter with an unlucky name.
-const VALUES: usize = 200;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -28,7 +25,8 @@ pub fn frames(log: &Log) -> impl Iterator<Item = &Frame> {
 
 pub struct Hiding {
     secrets: Secrets,
-    variables: BTreeSet<(String, String)>,
+    /// The values that the logs give to the names of secrets.
+    printed: BTreeSet<String>,
     /// The words in the names of functions, which may be long enough to look random.
     functions: HashSet<String>,
     is_in_key: bool,
@@ -39,8 +37,8 @@ pub struct Hiding {
 impl Default for Hiding {
     /// It knows the secrets of this process's environment.
     fn default() -> Hiding {
-        let (variables, functions) = Default::default();
-        Hiding { secrets: Secrets::new(own_environment()), variables, functions, is_in_key: false, count: 0 }
+        let (printed, functions) = Default::default();
+        Hiding { secrets: Secrets::new(own_environment()), printed, functions, is_in_key: false, count: 0 }
     }
 }
 
@@ -54,6 +52,13 @@ impl Hiding {
         let functions = logs.iter().flat_map(frames).filter_map(|frame| frame.function.as_deref());
         let words = functions.flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
         self.functions.extend(words.map(str::to_owned));
+        self.renew();
+    }
+
+    /// A traceback's line of source may read `token = next_token`.
+    fn renew(&mut self) {
+        let printed = self.printed.iter().filter(|value| !self.functions.contains(*value));
+        self.secrets = Secrets::new(own_environment()).with_values(printed.map(String::as_str));
     }
 
     pub fn learn_files(&mut self, files: &[PathBuf]) {
@@ -67,13 +72,17 @@ impl Hiding {
         }
     }
 
-    /// A secret that a line gives to a variable is hidden wherever else it is.
+    /// A secret that a line gives to a name is hidden wherever else it is.
     pub fn learn(&mut self, line: &str) {
-        let Some(found) = line.contains('=').then(|| VARIABLE.captures(line)).flatten() else { return };
-        let variable = (found[2].to_owned(), found[3].trim_end().trim_matches(['"', '\'']).to_owned());
-        let is_secret = Secrets::new(std::iter::once(variable.clone())) != Secrets::default();
-        if is_secret && self.variables.len() < VALUES && self.variables.insert(variable) {
-            self.secrets = Secrets::new(own_environment().chain(self.variables.iter().cloned()));
+        let variable = line.contains('=').then(|| VARIABLE.captures(line)).flatten().and_then(|found| {
+            let value = found.get(3)?.as_str().trim_end().trim_matches(['"', '\'']);
+            is_secret(&found[2], value).then_some(value)
+        });
+        for value in variable.into_iter().chain(Secrets::printed_in(line)) {
+            let is_wanted = value.len() >= Secrets::SHORTEST && self.printed.len() < Secrets::MOST_PRINTED;
+            if is_wanted && self.printed.insert(value.to_owned()) {
+                self.renew();
+            }
         }
     }
 
@@ -140,6 +149,7 @@ impl Hiding {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use rankle_model::log::Trace;
 
     #[test]
     fn secrets_go_and_code_stays() {
@@ -154,6 +164,12 @@ mod tests {
                 "#0  f (token=0x40 \"abc\", key=987) at a.c:1",
                 "#0  f (token=0x40 \"[hidden]\", key=[hidden]) at a.c:1",
             ),
+            ("api_key: firstword", "api_key: [hidden]"),
+            ("+ ./train --token secondword", "+ ./train --token [hidden]"),
+            ("refused firstword and secondword", "refused [hidden] and [hidden]"),
+            ("max_token=131072 sort_key=density", "max_token=[hidden] sort_key=[hidden]"),
+            (r#"{"key": "cells in"}"#, r#"{"key": [hidden]}"#),
+            ("131072 cells in check_density", "131072 cells in check_density"),
             ("-----BEGIN RSA PRIVATE KEY-----", "[hidden]"),
             ("/short/line+of/it==", "[hidden]"),
             ("-----END RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"),
@@ -164,5 +180,9 @@ mod tests {
             hiding.learn(line);
             assert_eq!(hiding.line(line), hidden);
         }
+        hiding.learn("    self.token = next_token");
+        let frames = vec![Frame { function: Some("next_token".to_owned()), ..Frame::default() }];
+        hiding.spare(&[Log { traces: vec![Trace { frames, ..Trace::default() }], ..Log::default() }]);
+        assert_eq!(hiding.line("line 3, in next_token"), "line 3, in next_token");
     }
 }

@@ -59,7 +59,7 @@ fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> 
 /// With those that a log prints under their names, which its last words may repeat.
 pub fn with_printed(secrets: Secrets, digest: &Digest) -> Secrets {
     let variables = digest.variables().map(|(name, value)| (name.into(), value.into()));
-    secrets.with_those_of(variables).with_those_printed(digest.texts())
+    secrets.with_those_of(variables).with_values(digest.texts().flat_map(Secrets::printed_in))
 }
 
 /// As a record hides them, so that the signatures of the two agree.
