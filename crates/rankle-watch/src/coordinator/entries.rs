@@ -91,7 +91,7 @@ impl Coordinator {
             self.pulse_written = Some(Instant::now());
             self.journal.write(Entry::Pulse(pulse.clone()));
         }
-        let follows_a_launch = !self.hosts.is_empty();
+        let is_not_first = !self.hosts.is_empty() || pulse.step != ALONE && self.matched > 0;
         if pulse.step != ALONE && !self.hosts.contains(&pulse.host) {
             self.hosts.insert(pulse.host.clone());
         }
@@ -103,14 +103,21 @@ impl Coordinator {
             }
         }
         if !pulse.ranks.is_empty() || self.watches.contains_key(&pulse.step) {
-            let watch =
-                self.watches.entry(pulse.step).or_insert_with(|| Watch::new(pulse.step, &self.session));
-            if follows_a_launch && watch.roll.live().next().is_none() {
-                watch.lines.take_over(self.matched);
+            let step = pulse.step;
+            let watch = self.watches.entry(step).or_insert_with(|| Watch::new(step, &self.session));
+            let was_live = watch.roll.live().next().is_some();
+            let action = watch.pulse(pulse, local);
+            let is_live = watch.roll.live().next().is_some();
+            // Nothing tells whose lines have matched, so each step has to show again that it prints some.
+            match (was_live, is_live) {
+                (false, true) if is_not_first => watch.lines.take_over(self.matched),
+                (true, false) if step != ALONE => {
+                    let others = self.watches.iter_mut().filter(|(other, _)| **other != step);
+                    others.for_each(|(_, other)| other.lines.take_over(self.matched));
+                }
+                _ => {}
             }
-            if let Some(action) = watch.pulse(pulse, local) {
-                self.act(action);
-            }
+            action.into_iter().for_each(|action| self.act(action));
         }
     }
 

@@ -5,7 +5,7 @@ use crate::support::{Job, Lab, Mpi, Stdout};
 
 on_mpis!([any]: through_a_file, through_a_pipe, through_a_terminal, heartbeat_counts_without_the_flag);
 on_mpis!([any]: killed_relay_costs_a_warning, lines_that_go_elsewhere_end_no_job);
-on_mpis!([any]: a_launchs_pattern_ends_no_later_step);
+on_mpis!([any]: one_steps_pattern_ends_no_other);
 
 const SPARED: &str = "not ending the job: no line of this program has matched";
 
@@ -75,15 +75,17 @@ fn lines_that_go_elsewhere_end_no_job(lab: &Lab, mpi: &Mpi) {
     assert_mentions(&decision(&job), &[SPARED]);
 }
 
-fn a_launchs_pattern_ends_no_later_step(lab: &Lab, mpi: &Mpi) {
+fn one_steps_pattern_ends_no_other(lab: &Lab, mpi: &Mpi) {
     let launch = mpi.job(lab, 2, "heartbeat.c", "");
     let plot = r#"awk 'BEGIN { for (;;) if (++n % 1000000 == 0) { print "plotting"; fflush() } }'"#;
-    for (later, expected) in [
-        (format!("{launch} 0 1000"), SPARED),
-        (plot.to_owned(), SPARED),
-        (format!("{launch} 5 1000"), "rankle: ending the job"),
+    let (steps, beats) = (format!("{launch} 1 0"), format!("{launch} 0 1000"));
+    for (script, expected) in [
+        (format!("{steps}; {plot}"), SPARED),
+        (format!("echo step; sleep 1; {beats}"), SPARED),
+        (format!("{beats} & {launch} 3 0; wait"), SPARED),
+        (format!("{steps}; {launch} 5 1000"), "rankle: ending the job"),
     ] {
-        std::fs::write(lab.path("job"), format!("{launch} 1 0\n{later}")).unwrap();
+        std::fs::write(lab.path("job"), script).unwrap();
         let job = lab.start(&format!("{RUN_AND_KILL} --progress ^step -- sh job"));
         assert_mentions(&decision(&job), &[expected]);
         job.process().signal_group(libc::SIGTERM);

@@ -5,7 +5,7 @@ use rankle_model::{Crawl, Seconds};
 use std::time::{Duration, Instant};
 
 const INTERVAL: Seconds = 0.5;
-/// A launch's last lines may be heard of this long after the next has begun.
+/// A step's last lines may be heard of this long after another has taken over.
 const LATE: Duration = Duration::from_secs(2);
 
 pub struct Lines {
@@ -16,7 +16,7 @@ pub struct Lines {
     /// How long the step had run when `pace` began.
     late: Seconds,
     began: Instant,
-    /// When the step took over from an earlier launch, and the count of the lines that are not its own.
+    /// When the step took over from another, and the count of the lines that are not its own.
     earlier: Option<(Instant, u64)>,
 }
 
@@ -26,7 +26,7 @@ impl Lines {
         Lines { pace, stall_after, mark: None, late: 0.0, began: Instant::now(), earlier: None }
     }
 
-    /// The pattern may be meant for the launch before alone, so the `lines` so far say nothing of this step.
+    /// The pattern may be meant for another step alone, so the `lines` so far say nothing of this step.
     pub fn take_over(&mut self, lines: u64) {
         self.earlier = Some((Instant::now(), lines));
     }
