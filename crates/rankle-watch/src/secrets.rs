@@ -13,7 +13,9 @@ const SECRET_NAME: &str = r"(?i-u:passw(?:or)?ds?|passphrase|secrets?|token|cred
 static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     // From a secret's name on; credentials in a URL; a long word of mixed letters and digits.
     let hidden = format!(r"({SECRET_NAME})[^A-Za-z].*|(://)\S*@|[A-Za-z0-9+]{{20,}}");
-    let place = r#"^[^"]{0,24}File "[^"@?]*", line \d+, in \S+$"#.to_owned();
+    let place =
+        r#"^[^"]{0,24}File "[^"@?]*", line \d+, in \S+$|^\S+: \S+:\d+: [^"]+: Assertion `[^"]*' failed\.$"#
+            .to_owned();
     [hidden, r"\x1b\[[0-9;?]*[A-Za-z]".to_owned(), place]
         .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
 });
@@ -54,7 +56,8 @@ impl Secrets {
         let mixed = |word: &str| {
             word.chars().any(|c| c.is_ascii_digit()) && word.chars().any(|c| c.is_ascii_alphabetic())
         };
-        // A traceback's file and function are what any stack shows, and may well be `get_token`.
+        // A traceback's file and function are what any stack shows, and may well be `get_token`. An
+        // assertion without a string is only code, too.
         if !place.is_match(&line) {
             let replace = |found: &Captures| match (found.get(1), found.get(2)) {
                 (Some(name), _) => format!("{} [hidden]", name.as_str()),
@@ -99,6 +102,7 @@ mod tests {
             "tokens/s: 1234 loss 0.3",
             "monkey patch 5 of 9",
             "tests passed: 4",
+            "lex: lex.c:3: next_token: Assertion `token != NULL' failed.",
             r#"  File "/a/auth.py", line 3, in get_token"#,
         ] {
             assert_eq!(quote(harmless), harmless);

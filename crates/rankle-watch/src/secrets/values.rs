@@ -16,7 +16,7 @@ const MORE_NAMES: &str = concat!(
 );
 
 /// Each has one group, which is a secret by its look or its place.
-const LOOKS: [&str; 11] = [
+const LOOKS: [&str; 12] = [
     r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*)",
     r"(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
     r"\b((?:AKIA|ASIA)[A-Z0-9]{16})\b",
@@ -25,7 +25,8 @@ const LOOKS: [&str; 11] = [
     r#"(?:^|[\s='"])([\w.%-]+:[^\s/@]+)@(?:[\w-]+\.[\w-]|[\w-]+:\d+\b|tcp\()"#,
     r"(?:hooks\.slack\.com/services|/api/webhooks|webhook\.office\.com)/(\S+)",
     r#"(?:^|[\s'"])(?:-u|--user)(?:[ =]|['"], *)?['"]?[^\s:'"]+['"]?:['"]?([^\s'"]+)"#,
-    r#"(?i)(?:bearer|authorization: *(?:basic|token)) +([^\s'"]+)"#,
+    r#"(?i)(?:bearer|authorization: *(?:basic|token|key|apikey|negotiate)) +([^\s'"]+)"#,
+    r"(?:\b(?:wandb|comet|neptune) login(?: --\S+)* +|\b(?:docker|podman|skopeo|helm registry) login\b[^|;&]* -p +|\b(?:mysql|mariadb)\w* [^|;&]*?\B-p)([^\s-]\S*)",
     r"(?i)(?:\bpass(?:word|wd|phrase)(?: is| was)?|\bsshpass -p) +([^\s=:]\S*)",
     r"(?i)\b(?:token|key|secret)(?: is| was)? +(\S{5,}\d\S*|\S*\d\S{5,})",
 ];
@@ -52,26 +53,63 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     NAME.is_match(name.as_bytes()) && !is_switch() && !is_place()
 }
 
-/// Where a text gives a value to a secret's name, as in `--token x`, `'--token', 'x'`, `API_KEY=x` or
-/// `"password": "x"`.
+/// Where a text gives a value to a secret's name, as in `--token x`, `'--token', 'x'`, `API_KEY=x`,
+/// `"password": "x"` or a table's `| api_key | x |`.
 fn settings(text: &str) -> impl Iterator<Item = Range<usize>> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[\w.-]+(?:["']? *[=:] *| +|["'], *)"#));
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"[^"]*"?|'[^']*'?|[^\s"'&;]+)"#));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        let sets = r#"(?:\\?["']\]?)? *(?:: *(?:str|bytes) *=|=>|[=:]) *"#;
+        pattern(&format!(r#"[\w.-]+(?:{sets}| \.{{3,}} +| *\| *|[ \t]+|["'], *|>)"#))
+    });
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"^(?:\\"[^"]*"?|[bru]?"[^"]*"?|[bru]?'[^']*'?|\(["'][^)]*\)?|[^\s"'&;=](?:[^\s"'&;<]|<[^/\s])*)"#,
+        )
+    });
     let mut settled = 0;
     NAME.find_iter(text.as_bytes()).filter_map(move |found| {
         let (lead, rest) = (&text[found.range()], &text[found.end()..]);
-        let name = lead.trim_end_matches(['"', '\'', ' ', '=', ':', ',']);
-        // Only an option takes its value after a space, and a colon may be part of a list or of a URL.
-        let sets = lead.contains('=')
-            || lead.contains(':') && !rest.starts_with('/') && !text[..found.start()].ends_with('/')
-            || name.starts_with('-') && !rest.trim_start_matches(['"', '\'']).starts_with("--");
-        (sets && found.start() >= settled && is_secret(name, "any")).then_some(())?;
+        let (name, between) =
+            lead.split_at(lead.find(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c))?);
+        (found.start() >= settled && is_secret(name, "any")).then_some(())?;
         let value = &rest[VALUE.find(rest.as_bytes())?.range()];
-        is_secret(name, value.trim_matches(['"', '\''])).then(|| {
+        let bare = unquoted(value);
+        // A colon may be part of a list or of a URL.
+        let sets = match () {
+            _ if between.contains('=') => true,
+            _ if between.contains(':') => {
+                !rest.starts_with('/') && !text[..found.start()].ends_with('/') && !is_prose(name, value)
+            }
+            _ if name.starts_with('-') => !bare.starts_with("--"),
+            _ => is_mixed(bare),
+        };
+        (sets && is_secret(name, bare)).then(|| {
             settled = found.end() + value.len();
             found.end()..settled
         })
     })
+}
+
+fn unquoted(value: &str) -> &str {
+    let quoted = value.strip_prefix(['b', 'r', 'u']).filter(|rest| rest.starts_with(['"', '\'']));
+    quoted.unwrap_or(value).trim_matches(['"', '\'', '\\'])
+}
+
+/// `Unexpected token: EOF`, `memory key: Cannot allocate`. Only a password is ever a plain word.
+fn is_prose(name: &str, value: &str) -> bool {
+    static CHOSEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)pass|pwd?$|secret|[a-z]_?keys?$"));
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?:[A-Z]{1,8}|[A-Za-z][a-z]{0,15}(?:[._/][a-z]{1,16})*)[.,]?$"));
+    WORD.is_match(value.as_bytes()) && !CHOSEN.is_match(name.as_bytes())
+}
+
+/// Whether it is neither a word, nor a number, nor a place in the code.
+fn is_mixed(value: &str) -> bool {
+    let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
+    value.len() >= 8
+        && has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+        && !value.starts_with("0x")
+        && !value.contains(['.', ':', '(', '=', '/'])
 }
 
 /// Words outside paths that mix letters and digits as no name does. Hashes are in one case, and are kept.
@@ -98,20 +136,18 @@ impl Secrets {
     /// Adds the secrets that a command's arguments give, which are then hidden wherever they recur.
     pub fn with_those_in(mut self, words: &[impl AsRef<str>]) -> Secrets {
         let line = Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
-        self.extend(settings(&line).map(|range| line[range].trim_matches(['"', '\'']).to_owned()));
+        self.extend(settings(&line).map(|range| unquoted(&line[range]).to_owned()));
         self
     }
 
     /// The values that a line of a log gives to a secret's name. `sort key: density` is prose, and a
-    /// number, a pointer or a `<marker>` would be found again in lines that have no secret.
+    /// number, a pointer, a `<marker>` or the word that opens a sentence would be found again in lines that have no secret.
     pub fn printed_in(line: &str) -> impl Iterator<Item = &str> {
         static PROSE: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"(?i)(?:(?:^|[^\w-])(?:key|pass|auth|token)|sort.key)["']?[ =:]*$"#));
-        static COMMON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[<:\[({]|0x|[\d.,]*$)"));
+        static COMMON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[<:\[({]|0x|[\d.,]*$|[A-Z][a-z]+$)"));
         let named = settings(line).filter(|range| !PROSE.is_match(line[..range.start].as_bytes()));
-        named
-            .map(|range| line[range].trim_matches(['"', '\'']))
-            .filter(|value| !COMMON.is_match(value.as_bytes()))
+        named.map(|range| unquoted(&line[range])).filter(|value| !COMMON.is_match(value.as_bytes()))
     }
 
     /// Adds secrets that were printed. Only so many are learned, since each is looked for in every line.
@@ -233,6 +269,13 @@ mod tests {
             ("X", r#"["curl","-u","ann:s3cr3t"]"#),
             ("X", "Authorization: Bearer s3cr3t"),
             ("X", "the password is s3cr3t"),
+            ("X", "{'api_key': b's3cr3t'} auth=('ann', 's3cr3t') apiKey: str = 's3cr3t'"),
+            ("X", r#"os.environ['DB_PASSWORD'] = 's3cr3t'; {"cfg": "{\"password\": \"s3cr3t\"}"}"#),
+            ("X", "password => s3cr3t"),
+            ("X", "  wandb_api_key ........ s3cr3t00"),
+            ("X", "| api_token | s3cr3t00 | api_key\ts3cr3t01 <password>s3cr3t02</password>"),
+            ("X", "setenv DB_PASSWORD s3cr3t00; [('password', 's3cr3t01')]"),
+            ("X", "wandb login s3cr3t; docker login -u ann -p s3cr3t site; mysql -uann -ps3cr3t db"),
             ("X", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.s3cr3t"),
             ("X", "-----BEGIN RSA PRIVATE KEY-----\ns3cr3t\n-----END RSA PRIVATE KEY-----"),
             ("X", "ghp_s3cr3t00000000000000000000"),
@@ -260,6 +303,8 @@ mod tests {
             ("X", "['key', 'value', '--no-token', '--fast', '-u', 'train.py', 'cuda:0']"),
             ("BUILD", "/work/RelWithDebInfoCuda12Sm80/bin"),
             ("INDEX", "https://host:8080/simple?page=2"),
+            ("X", "Unexpected token: EOF; memory key: Cannot allocate; credentials: Permission denied"),
+            ("X", "next_token: Assertion `key == 12' failed in get_token lexer2.c:12, auth /opt/auth2/lib"),
             ("note", "the token bucket is new; max_tokens=4096"),
         ] {
             assert_eq!(Secrets::default().variable(name, value), value);
