@@ -124,6 +124,8 @@ fn lists_versions_and_gaps_are_left_as_they_are() {
 fn what_cannot_be_known_is_named() {
     let undone = [
         "ran 10 min",
+        "completed 3 of 10 steps",
+        "finished (40/64 ranks)",
         "failed to reproduce",
         "hang fixed",
         "finished with nan",

@@ -176,7 +176,11 @@ fn is_taken_back(outcome: &Outcome, cell: &str, rest: &[&str]) -> bool {
         contradicts || word.contains('?') || is(word, TURNS) || *outcome == Outcome::Passed && is(word, FLAWS)
     };
     let counts_none = rest == ["0"] || rest[0].starts_with("0/") || rest.starts_with(&["0", "of"]);
-    only_opens || counts_none || is(rest[0], DENIALS) || rest.iter().any(doubts)
+    let is_a_part = *outcome == Outcome::Passed
+        && rest.join(" ").replace(" of ", "/").split(' ').filter_map(|word| word.split_once('/')).any(
+            |(done, all)| matches!((done.parse::<u64>(), all.parse::<u64>()), (Ok(done), Ok(all)) if done < all),
+        );
+    only_opens || is_a_part || counts_none || is(rest[0], DENIALS) || rest.iter().any(doubts)
 }
 
 /// `0`, or `0:0` with a signal after the colon, as `sacct` has it.
