@@ -190,7 +190,8 @@ impl Errand {
             |line: &&String| !line.contains(" queued and waiting") && !line.contains(" has been allocated");
         let names_it = |line: &&String| line.split([' ', ':', ',']).any(|word| word == host);
         let mut lines = self.complaints.iter().filter(is_news);
-        let line = lines.clone().find(names_it).filter(|_| self.members.len() > 1).or(lines.next());
+        let own = lines.clone().find(names_it).filter(|_| self.members.len() > 1);
+        let line = own.or(lines.clone().find(|line| line.contains("error: "))).or(lines.next());
         let secrets = rankle_watch::Secrets::new(rankle_watch::own_environment());
         line.map_or(String::new(), |line| format!(": {}", secrets.hide(line, 300)))
     }
