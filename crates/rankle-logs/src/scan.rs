@@ -226,6 +226,9 @@ impl<'c, 'h> Scan<'c, 'h> {
         }
         let is_frame = self.harvest.traces.offer(&line);
         let (mut hits, wrapped) = early.unwrap_or_else(|| find(self));
+        if hits.is_empty() && self.harvest.traces.raised_at == Some(line.place) {
+            hits.extend(self.catalogue.unknown_exception(body));
+        }
         if is_frame {
             // A frame may quote source that has any words, but another rank's message may be glued to it.
             hits.retain(|hit| is_glued(hit, &line));

@@ -201,7 +201,8 @@ fn traced_back<'s, 'a>(
     let lead = earlier.or(later).or(cleaner).unwrap_or(cause);
     let is_confirmed =
         live.iter().any(|sign| sign.standing.ends_a_process() && sign.event.identity != cause.event.identity);
-    let is_doubtful = !is_confirmed && cause.may_be_survived() && signs.remarks_after(cause) > NEAR;
+    let is_doubtful = !is_confirmed
+        && (cause.may_be_survived() && signs.remarks_after(cause) > NEAR || signs.may_be_logged(cause));
     (lead, if is_doubtful { Certainty::Possible } else { Certainty::Likely })
 }
 

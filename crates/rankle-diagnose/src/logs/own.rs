@@ -16,6 +16,10 @@ pub fn records(log: &Log) -> impl Iterator<Item = (&str, bool)> {
         .filter_map(|event| Some((event.fields.get("record")?.trim_matches('\''), !is_all_clear(event))))
 }
 
+fn is_success(event: &Event) -> bool {
+    sign::is_verdict(event) && is_all_clear(event) && !event.fields.contains_key("remark")
+}
+
 fn is_all_clear(verdict: &Event) -> bool {
     verdict.says.starts_with("no failure")
 }
@@ -59,7 +63,20 @@ pub fn verdicts(log: &Log, roster: &Roster) -> Report {
                 let summary = format!("{}; until then, {}", withdrawal.says, finding.summary);
                 report.warnings.push(Finding { summary, ..finding });
             }
-            None => report.findings.push(finding),
+            None if lead.event.fields.contains_key("survived") => {
+                report.warnings.push(Finding { summary: lead.event.says.clone(), ..finding })
+            }
+            None => {
+                let is_later_success = |event: &Event| {
+                    is_success(event)
+                        && event.last.source == lead.event.last.source
+                        && event.last > lead.event.last
+                };
+                if report.notes.is_empty() && log.events.iter().any(is_later_success) {
+                    report.notes.push("a later run in this log ended with code 0 and no finding".to_owned());
+                }
+                report.findings.push(finding)
+            }
         }
     }
     report
@@ -89,11 +106,12 @@ pub fn is_after_the_run(log: &Log) -> impl Fn(&Event) -> bool {
 
 /// Tells whether the next thing that rankle has printed below a place is the end of a run that succeeded.
 pub fn is_before_a_success(log: &Log) -> impl Fn(Place) -> bool {
-    let own =
-        BTreeMap::from_iter(log.events.iter().filter(|event| sign::is_verdict(event)).flat_map(|event| {
-            let is_success = is_all_clear(event) && !event.fields.contains_key("remark");
-            [(event.first, is_success), (event.last, is_success)]
-        }));
+    let own = BTreeMap::from_iter(
+        log.events
+            .iter()
+            .filter(|event| sign::is_verdict(event))
+            .flat_map(|event| [event.first, event.last].map(|place| (place, is_success(event)))),
+    );
     move |place| {
         own.range(place..).next().is_some_and(|(own, &is_success)| own.source == place.source && is_success)
     }

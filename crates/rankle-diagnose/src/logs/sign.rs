@@ -8,6 +8,8 @@ use rankle_model::{Evidence, Kind, Seconds, signal_name};
 pub const NEAR: u64 = 30;
 /// With more than this many, the job went on. Fewer may be a buffer that a dying process flushes.
 pub const FAR: u64 = 250;
+/// The same after an exception that was logged.
+const WORKED_ON: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -205,7 +207,9 @@ impl<'a> Signs<'a> {
         };
         let in_hindsight = |sign: &Sign| match sign.standing {
             Standing::Stop if signs.was_told_to_end(sign) => Standing::Teardown,
-            _ if sign.may_be_survived() && signs.went_on_after(sign) => Standing::Outlived,
+            _ if sign.may_be_survived() && (signs.went_on_after(sign) || signs.was_got_over(sign)) => {
+                Standing::Outlived
+            }
             standing => standing,
         };
         let standings = Vec::from_iter(signs.all.iter().map(in_hindsight));
@@ -247,6 +251,34 @@ impl<'a> Signs<'a> {
         let is_just_before =
             |told: &&Sign| !told.is_hearsay() && told.precedes(stop) && self.distance(told, stop) <= NEAR;
         !stop.is_hearsay() && self.with(Standing::Teardown).filter(is_just_before).any(is_same_rank)
+    }
+
+    /// Whether it is an exception below a logger's error, as `logging.exception` prints one that was caught.
+    /// A program may also log an error and then raise one.
+    pub fn may_be_logged(&self, sign: &Sign) -> bool {
+        let is_level = |text: &str| text.contains("ERROR");
+        let is_above = |other: &Sign| {
+            other.shares_a_file_with(sign)
+                && other.event.last < sign.event.first
+                && other.event.remarks_before.1 == sign.event.remarks_before.0
+                && other.event.quotes.iter().any(|quote| is_level(&quote.text))
+        };
+        sign.event.producer == "Python"
+            && sign.may_be_survived()
+            && (sign.event.context.last().is_some_and(|remark| is_level(&remark.quote.text))
+                || self.with(Standing::Complaint).any(is_above))
+    }
+
+    /// Whether a lone process has logged it, worked on, and then died of something else.
+    fn was_got_over(&self, sign: &Sign) -> bool {
+        let is_alone =
+            |sign: &Sign| sign.event.count == 1 && sign.event.speakers.iter().all(|who| who.rank.is_none());
+        let is_later = |other: &Sign| {
+            other.shares_a_file_with(sign) && sign.precedes(other) && self.distance(sign, other) > WORKED_ON
+        };
+        let is_its_end =
+            |other: &Sign| is_later(other) && is_alone(other) && other.kind != Kind::NetworkError;
+        is_alone(sign) && self.may_be_logged(sign) && self.with(Standing::Cause).any(is_its_end)
     }
 
     fn went_on_after(&self, sign: &Sign) -> bool {

@@ -16,8 +16,10 @@ use crate::{dumps, traces};
 use atoms::Text;
 use cues::{Cue, Searcher};
 use rankle_model::log::{Role, Scope};
+use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 /// The named groups of a match.
 pub(crate) type Fields = BTreeMap<String, String>;
@@ -133,6 +135,20 @@ impl Catalogue {
             }
         }
         hits
+    }
+
+    /// The line that ends a Python traceback, whatever its class is called. It is only an error, since
+    /// another process's `Epoch: 3` may have come between the frames.
+    pub(crate) fn unknown_exception(&self, line: &str) -> Option<Hit<'_>> {
+        static FORM: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^([\w.<>]+)(?:: +(.+))?$").expect("the pattern is valid"));
+        let found = FORM.captures(line.trim()).filter(|found| !found[1].ends_with("Exit"))?;
+        let named = ["exception", "message"].into_iter().zip(found.iter().skip(1));
+        let fields = named.filter_map(|(name, text)| Some((name.to_owned(), text?.as_str().to_owned())));
+        let is_generic =
+            |known: &&Signature| known.role == Role::Error && known.says.starts_with("raised {exception}");
+        let signature = self.signatures.iter().find(is_generic)?;
+        Some(Hit { signature, length: line.len(), fields: fields.collect() })
     }
 }
 

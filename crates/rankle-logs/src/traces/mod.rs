@@ -21,7 +21,7 @@ mod voices;
 use crate::line::Line;
 use halves::{Halves, Tail};
 use printed::Syntax;
-use rankle_model::log::{Speaker, Trace};
+use rankle_model::log::{Place, Speaker, Trace};
 use rustc_hash::FxHashSet;
 use store::Store;
 use syntax::Read;
@@ -61,6 +61,8 @@ pub struct Traces {
     tags: Tags,
     /// The labels of the processes that GASNet has run gdb on.
     debugged: FxHashSet<String>,
+    /// The last line that ended a Python traceback.
+    pub(crate) raised_at: Option<Place>,
 }
 
 impl Traces {
@@ -185,9 +187,13 @@ impl Traces {
             self.add(label, speaker, text, read, line);
             return true;
         }
-        if let Some(is_all) =
-            python.read(text, |read| self.voices.add(label, speaker, read, number, line.whole))
-        {
+        let found = |read: Read| {
+            if let Read::End(_) = read {
+                self.raised_at = Some(line.place);
+            }
+            self.voices.add(label, speaker, read, number, line.whole)
+        };
+        if let Some(is_all) = python.read(text, found) {
             self.voices.set_python(label, python, number);
             return is_all;
         }

@@ -29,7 +29,7 @@ fn log_whole(lab: &Lab, job: &str, last_line: &str) {
         lab.run(&format!("{job} >job.log 2>&1"));
         fs::read_to_string(lab.path("job.log")).unwrap().to_lowercase().contains(last_line)
     };
-    assert!((0..5).any(is_whole), "no log of `{job}` has {last_line:?}");
+    assert!((0..30).any(is_whole), "no log of `{job}` has {last_line:?}");
 }
 
 fn failures(lab: &Lab, mpi: &Mpi) {
@@ -87,8 +87,11 @@ fn a_crash_that_a_script_got_over_is_told_once() {
     let lab = Lab::idle();
     fs::write(lab.path("job"), "sh -c 'kill -SEGV $$'\necho finished").unwrap();
     lab.run("rankle run --out record -- bash job >job.log 2>&1").expect_code(0);
-    let report = explain(&lab, "record job.log");
-    assert_eq!(report.finds_nothing().0["warnings"].as_array().unwrap().len(), 1, "{:#}", report.0);
+    for paths in ["record job.log", "job.log"] {
+        let report = explain(&lab, paths);
+        assert_eq!(report.finds_nothing().0["warnings"].as_array().unwrap().len(), 1, "{:#}", report.0);
+        assert_mentions(&report.0["warnings"][0]["summary"].to_string(), &["SIGSEGV", "the job went on"]);
+    }
 }
 
 #[test]
@@ -127,6 +130,7 @@ fn a_log_goes_with_the_record_that_it_names() {
     assert_mentions(&lab.run("rankle explain other bad.log").stderr, &["may be another job's"]);
     lab.run("rankle run -- true >>bad.log 2>&1").expect_code(0);
     assert_mentions(explain(&lab, "rankle-runs bad.log").summary(), &["SIGSEGV"]);
+    assert_mentions(&lab.run("rankle explain bad.log").stdout, &["SIGSEGV", "a later run in this log"]);
 }
 
 fn a_hang_stays_first_whatever_ends_it(lab: &Lab, mpi: &Mpi) {

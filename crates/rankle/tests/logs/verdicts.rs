@@ -242,3 +242,35 @@ fn a_printed_pid_stays_with_its_rank() {
     assert_eq!(report.findings[0].process.as_deref(), Some("rank 2, host n2, pid 41"));
     assert_eq!(report.findings[0].ranks.to_string(), "0-3");
 }
+
+fn raised(function: &str, exception: &str) -> String {
+    format!(
+        "Traceback (most recent call last):\n  File \"a.py\", line 3, in {function}\n    go()\n{exception}\n"
+    )
+}
+
+#[test]
+fn an_exception_of_any_name_ends_its_traceback() {
+    for exception in
+        ["_queue.Empty", "http.client.RemoteDisconnected: Remote end closed", "InvalidToken: expired"]
+    {
+        let report = explain(raised("fetch", exception));
+        let finding = report.findings.first().expect(exception);
+        assert_eq!((finding.kind, finding.certainty), (Kind::UncaughtException, Certainty::Possible));
+        assert!(finding.summary.contains(exception.split(':').next().unwrap()), "{}", finding.summary);
+        assert_eq!(finding.frame.as_ref().and_then(|frame| frame.line), Some(3));
+    }
+    let interrupted = explain(raised("fetch", "Epoch: 3\nKeyError: 'rho'"));
+    assert!(interrupted.findings[0].summary.contains("KeyError"), "{}", shown(&interrupted));
+}
+
+#[test]
+fn a_logged_exception_may_have_been_caught() {
+    let logged = format!("ERROR:root:no checkpoint\n{}", raised("load", "FileNotFoundError: no ckpt.pt"));
+    assert_eq!(explain(&logged).findings[0].certainty, Certainty::Possible);
+    let confirmed = explain(format!("{logged}srun: error: n1: task 0: Exited with exit code 1\n"));
+    assert_eq!(confirmed.findings[0].certainty, Certainty::Likely);
+    let epochs = String::from_iter((0..20).map(|epoch| format!("epoch {epoch}\n")));
+    let report = explain(format!("{logged}{epochs}{}", raised("forward", "ZeroDivisionError: by zero")));
+    assert!(report.findings[0].summary.contains("ZeroDivisionError"), "{}", shown(&report));
+}
