@@ -61,7 +61,8 @@ fn rendered(issue: &str) -> (Vec<String>, String) {
             (Event::End(_), _) => within = None,
             (Event::Text(words), Some(Tag::Heading { .. })) => headings.push(words.to_string()),
             (Event::Text(words), None) => text += &words,
-            (Event::Html(html), _) => assert_mentions(&html, &["<details><summary>Limits", "</details>"]),
+            (Event::Html(html), _)
+                if html.starts_with("<details><summary>Limits") || html.trim() == "</details>" => {}
             (Event::Text(_) | Event::Code(_), _) => {}
             (Event::Start(Tag::Paragraph | Tag::List(None) | Tag::Item | Tag::HtmlBlock), _) => {}
             (Event::Start(Tag::Strong | Tag::Emphasis), _) => {}

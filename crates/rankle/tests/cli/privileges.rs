@@ -40,7 +40,7 @@ fn yama_scope_1_and_an_oom_kill() {
     guest.run(&script);
     let read = |name| fs::read_to_string(lab.path(name)).unwrap();
     assert_mentions(&read("control"), &["Operation not permitted"]);
-    assert_mentions(&read("doctor"), &["Yama", "ptrace_scope"]);
+    assert_mentions(&read("doctor"), &["Yama is at scope 1"]);
     for record in ["around", "inside"] {
         let report = Report::parse(lab.run(&format!("rankle explain --json {record}")));
         report.blames("0").at("serial_deadlock.c", "", "lock_twice");
