@@ -38,7 +38,7 @@ pub use frames::*;
 pub use lines::{Desk, complete_lines};
 pub use procfs::{Family, Process};
 pub use run::{Options, enter::enter, relay::relay, run, witness::witness};
-pub use secrets::{Secrets, is_secret, own_environment};
+pub use secrets::{Secrets, is_secret, own_environment, printed_secrets};
 pub use session::{Kill, Policy, node_name, records_folder};
 
 #[derive(Clone, Copy)]

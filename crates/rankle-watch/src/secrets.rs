@@ -1,8 +1,9 @@
 //! Hides what looks like a secret in a line of a job's output, before it reaches a record.
 
+mod named;
 mod values;
 
-pub use values::is_secret;
+pub use named::{is_secret, printed_secrets};
 
 use regex::{Captures, Regex};
 use std::sync::LazyLock;

@@ -151,7 +151,8 @@ fn complaints<'s, 'a>(signs: &Signs, live: &[&'s Sign<'a>], death: &Sign) -> Vec
 
 /// The first of those that say the most.
 fn most_telling<'s, 'a>(candidates: impl Iterator<Item = &'s Sign<'a>>) -> Option<&'s Sign<'a>> {
-    candidates.min_by_key(|sign| std::cmp::Reverse(sign.event.scope))
+    candidates
+        .min_by_key(|sign| (std::cmp::Reverse(sign.event.scope), sign.event.fields.contains_key("handled")))
 }
 
 /// A failed call just before a death is its cause, if the death could well follow from it.

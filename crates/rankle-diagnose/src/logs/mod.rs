@@ -25,16 +25,20 @@ use crate::Detail;
 use blame::Roster;
 use cause::Story;
 use merge::merge;
-use rankle_model::log::{Event, Log, Place, Speaker, Trace};
+use rankle_model::log::{Event, Log, Place, Role, Speaker, Trace};
 use rankle_model::{Finding, Kind, Report};
 use sign::{Signs, Standing};
 use std::collections::HashMap;
 
 pub fn explain(log: &Log, detail: Detail) -> Report {
     let (roster, is_outlived) = (Roster::new(log), own::is_before_a_success(log));
-    // Stack dumps have no place among the lines, and may be of any step.
-    let mut report =
-        with_outlived(log, &roster, detail, |event| log.dumps.is_none() && is_outlived(event.last));
+    // Nothing marks where a run began. A death that it does not tell of is another step's, as dumps may be.
+    let is_death = |event: &Event| {
+        !sign::is_verdict(event)
+            && (event.signal.is_some() || matches!(event.role, Role::Report | Role::Ruling))
+    };
+    let is_one_step = log.dumps.is_none() && !log.events.iter().any(is_death);
+    let mut report = with_outlived(log, &roster, detail, |event| is_one_step && is_outlived(event.last));
     let mut own = own::verdicts(log, &roster);
     if let Some((verdict, logged)) = own.findings.first_mut().zip(report.findings.first()) {
         own::add_last_words(verdict, logged);

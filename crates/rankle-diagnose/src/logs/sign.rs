@@ -256,7 +256,8 @@ impl<'a> Signs<'a> {
     /// Whether it is an exception below a logger's error, as `logging.exception` prints one that was caught.
     /// A program may also log an error and then raise one.
     pub fn may_be_logged(&self, sign: &Sign) -> bool {
-        let is_level = |text: &str| text.contains("ERROR");
+        let is_level =
+            |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "ERROR");
         let is_above = |other: &Sign| {
             other.shares_a_file_with(sign)
                 && other.event.last < sign.event.first
@@ -276,8 +277,12 @@ impl<'a> Signs<'a> {
         let is_later = |other: &Sign| {
             other.shares_a_file_with(sign) && sign.precedes(other) && self.distance(sign, other) > WORKED_ON
         };
-        let is_its_end =
-            |other: &Sign| is_later(other) && is_alone(other) && other.kind != Kind::NetworkError;
+        // A lost peer, or a parent's `CalledProcessError`, follows from another process's end.
+        let is_sequel = |other: &Sign| {
+            other.kind == Kind::NetworkError
+                || other.event.fields.get("exception").is_some_and(|name| name.contains("Process"))
+        };
+        let is_its_end = |other: &Sign| is_later(other) && is_alone(other) && !is_sequel(other);
         is_alone(sign) && self.may_be_logged(sign) && self.with(Standing::Cause).any(is_its_end)
     }
 

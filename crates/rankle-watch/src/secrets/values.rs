@@ -1,19 +1,13 @@
 //! Hides the secrets in variables, arguments and notes. These are kept to be compared, so unlike in a line of
 //! output only the secret itself goes: a path keeps its hashes, and a commit its id.
 
-use super::{SECRET_NAME, Secrets};
+use super::Secrets;
+use super::named::{is_secret, pattern, settings, unquoted};
 use rankle_diagnose::shell_word;
 use rankle_model::fingerprint::HIDDEN;
-use regex::bytes::{Regex, RegexBuilder};
-use std::collections::BTreeSet;
+use regex::bytes::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
-
-/// Words that are too rare or too short to hide the rest of a line of output for.
-const MORE_NAMES: &str = concat!(
-    r"(?i:(?:admin|db|ftp|mail|pg|proxy|root|smtp|sql|ssh|user)(?:pass|pwd?)|webhook|precondition_transports",
-    r"|(?:^|[^a-z])(?:jwt|creds|passcode|(?:pat|sig|signature)$))",
-);
 
 /// Each has one group, which is a secret by its look or its place.
 const LOOKS: [&str; 12] = [
@@ -26,91 +20,10 @@ const LOOKS: [&str; 12] = [
     r"(?:hooks\.slack\.com/services|/api/webhooks|webhook\.office\.com)/(\S+)",
     r#"(?:^|[\s'"])(?:-u|--user)(?:[ =]|['"], *)?['"]?[^\s:'"]+['"]?:['"]?([^\s'"]+)"#,
     r#"(?i)(?:bearer|authorization: *(?:basic|token|key|apikey|negotiate)) +([^\s'"]+)"#,
-    r"(?:\b(?:wandb|comet|neptune) login(?: --\S+)* +|\b(?:docker|podman|skopeo|helm registry) login\b[^|;&]* -p +|\b(?:mysql|mariadb)\w* [^|;&]*?\B-p)([^\s-]\S*)",
+    r"(?:\b(?:wandb|comet|neptune) login(?: --\S+)* +|\b(?:docker|podman|skopeo|helm registry) login\b[^|;&]* -p +|\b(?:mysql|mariadb)\w*(?: [^|;&]*?)? -p)([^\s-]\S*)",
     r"(?i)(?:\bpass(?:word|wd|phrase)(?: is| was)?|\bsshpass -p) +([^\s=:]\S*)",
     r"(?i)\b(?:token|key|secret)(?: is| was)? +(\S{5,}\d\S*|\S*\d\S{5,})",
 ];
-
-fn pattern(text: &str) -> Regex {
-    RegexBuilder::new(text).unicode(false).build().expect("the pattern is valid")
-}
-
-/// Whether a name is that of a secret, and the value is more than a switch or the place where one is kept.
-pub fn is_secret(name: &str, value: &str) -> bool {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!("(?:{SECRET_NAME}|{MORE_NAMES})(?:$|[^A-Za-z])")));
-    const SWITCHES: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "none", "auto"];
-    let is_switch = || {
-        value.len() <= 2 && value.bytes().all(|byte| byte.is_ascii_digit())
-            || SWITCHES.iter().any(|word| word.eq_ignore_ascii_case(value))
-    };
-    let is_place = || {
-        let ends = ["file", "path", "dir", "root", "home", "sock"]
-            .iter()
-            .any(|end| name.to_ascii_lowercase().ends_with(end));
-        name == "PWD" || ends && value.starts_with(['/', '.', '~'])
-    };
-    NAME.is_match(name.as_bytes()) && !is_switch() && !is_place()
-}
-
-/// Where a text gives a value to a secret's name, as in `--token x`, `'--token', 'x'`, `API_KEY=x`,
-/// `"password": "x"` or a table's `| api_key | x |`.
-fn settings(text: &str) -> impl Iterator<Item = Range<usize>> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        let sets = r#"(?:\\?["']\]?)? *(?:: *(?:str|bytes) *=|=>|[=:]) *"#;
-        pattern(&format!(r#"[\w.-]+(?:{sets}| \.{{3,}} +| *\| *|[ \t]+|["'], *|>)"#))
-    });
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"^(?:\\"[^"]*"?|[bru]?"[^"]*"?|[bru]?'[^']*'?|\(["'][^)]*\)?|[^\s"'&;=](?:[^\s"'&;<]|<[^/\s])*)"#,
-        )
-    });
-    let mut settled = 0;
-    NAME.find_iter(text.as_bytes()).filter_map(move |found| {
-        let (lead, rest) = (&text[found.range()], &text[found.end()..]);
-        let (name, between) =
-            lead.split_at(lead.find(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c))?);
-        (found.start() >= settled && is_secret(name, "any")).then_some(())?;
-        let value = &rest[VALUE.find(rest.as_bytes())?.range()];
-        let bare = unquoted(value);
-        // A colon may be part of a list or of a URL.
-        let sets = match () {
-            _ if between.contains('=') => true,
-            _ if between.contains(':') => {
-                !rest.starts_with('/') && !text[..found.start()].ends_with('/') && !is_prose(name, value)
-            }
-            _ if name.starts_with('-') => !bare.starts_with("--"),
-            _ => is_mixed(bare),
-        };
-        (sets && is_secret(name, bare)).then(|| {
-            settled = found.end() + value.len();
-            found.end()..settled
-        })
-    })
-}
-
-fn unquoted(value: &str) -> &str {
-    let quoted = value.strip_prefix(['b', 'r', 'u']).filter(|rest| rest.starts_with(['"', '\'']));
-    quoted.unwrap_or(value).trim_matches(['"', '\'', '\\'])
-}
-
-/// `Unexpected token: EOF`, `memory key: Cannot allocate`. Only a password is ever a plain word.
-fn is_prose(name: &str, value: &str) -> bool {
-    static CHOSEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)pass|pwd?$|secret|[a-z]_?keys?$"));
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?:[A-Z]{1,8}|[A-Za-z][a-z]{0,15}(?:[._/][a-z]{1,16})*)[.,]?$"));
-    WORD.is_match(value.as_bytes()) && !CHOSEN.is_match(name.as_bytes())
-}
-
-/// Whether it is neither a word, nor a number, nor a place in the code.
-fn is_mixed(value: &str) -> bool {
-    let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
-    value.len() >= 8
-        && has(u8::is_ascii_digit)
-        && has(u8::is_ascii_alphabetic)
-        && !value.starts_with("0x")
-        && !value.contains(['.', ':', '(', '=', '/'])
-}
 
 /// Words outside paths that mix letters and digits as no name does. Hashes are in one case, and are kept.
 fn random_words(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -130,29 +43,18 @@ fn random_words(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl Secrets {
-    /// More values than this are no secrets, but a counter with an unlucky name.
+    /// Each is looked for in every line, and more than this are a counter with an unlucky name.
     pub const MOST_PRINTED: usize = 200;
 
     /// Adds the secrets that a command's arguments give, which are then hidden wherever they recur.
     pub fn with_those_in(mut self, words: &[impl AsRef<str>]) -> Secrets {
         let line = Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
-        self.extend(settings(&line).map(|range| unquoted(&line[range]).to_owned()));
+        self.extend(settings(&line).map(|(_, range)| unquoted(&line[range]).to_owned()));
         self
     }
 
-    /// The values that a line of a log gives to a secret's name. `sort key: density` is prose, and a
-    /// number, a pointer, a `<marker>` or the word that opens a sentence would be found again in lines that have no secret.
-    pub fn printed_in(line: &str) -> impl Iterator<Item = &str> {
-        static PROSE: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r#"(?i)(?:(?:^|[^\w-])(?:key|pass|auth|token)|sort.key)["']?[ =:]*$"#));
-        static COMMON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[<:\[({]|0x|[\d.,]*$|[A-Z][a-z]+$)"));
-        let named = settings(line).filter(|range| !PROSE.is_match(line[..range.start].as_bytes()));
-        named.map(|range| unquoted(&line[range])).filter(|value| !COMMON.is_match(value.as_bytes()))
-    }
-
-    /// Adds secrets that were printed. Only so many are learned, since each is looked for in every line.
     pub fn with_values<'a>(mut self, values: impl Iterator<Item = &'a str>) -> Secrets {
-        self.extend(BTreeSet::from_iter(values).into_iter().take(Self::MOST_PRINTED).map(str::to_owned));
+        self.extend(values.map(str::to_owned));
         self
     }
 
@@ -168,7 +70,9 @@ impl Secrets {
         let looks = looks.filter_map(|found| Some(found.get(1)?.range()));
         let known = self.0.iter().flat_map(|value| text.match_indices(value));
         let known = known.map(|(at, value)| at..at + value.len());
-        let mut secrets = Vec::from_iter(looks.chain(known).chain(settings(text)).chain(random_words(text)));
+        let mut secrets = Vec::from_iter(
+            looks.chain(known).chain(settings(text).map(|(_, range)| range)).chain(random_words(text)),
+        );
         secrets.sort_by_key(|range| range.start);
         let (mut kept, mut from) = (String::new(), 0);
         for range in secrets {
@@ -271,7 +175,7 @@ mod tests {
             ("X", "the password is s3cr3t"),
             ("X", "{'api_key': b's3cr3t'} auth=('ann', 's3cr3t') apiKey: str = 's3cr3t'"),
             ("X", r#"os.environ['DB_PASSWORD'] = 's3cr3t'; {"cfg": "{\"password\": \"s3cr3t\"}"}"#),
-            ("X", "password => s3cr3t"),
+            ("X", "password => s3cr3t db_password==s3cr3t"),
             ("X", "  wandb_api_key ........ s3cr3t00"),
             ("X", "| api_token | s3cr3t00 | api_key\ts3cr3t01 <password>s3cr3t02</password>"),
             ("X", "setenv DB_PASSWORD s3cr3t00; [('password', 's3cr3t01')]"),
@@ -283,6 +187,11 @@ mod tests {
         ] {
             let hidden = secrets.variable(name, value);
             assert!(!hidden.contains("cr3t") && hidden.contains(HIDDEN), "{name}={hidden}");
+        }
+        for text in
+            ["token: letters", "sent x-api-key: letters", "my auth_token: letters", "the password: letters"]
+        {
+            assert!(!secrets.text(text).contains("letters"), "{text}");
         }
     }
 
@@ -303,8 +212,9 @@ mod tests {
             ("X", "['key', 'value', '--no-token', '--fast', '-u', 'train.py', 'cuda:0']"),
             ("BUILD", "/work/RelWithDebInfoCuda12Sm80/bin"),
             ("INDEX", "https://host:8080/simple?page=2"),
-            ("X", "Unexpected token: EOF; memory key: Cannot allocate; credentials: Permission denied"),
+            ("X", "Unexpected token: EOF; memory key: Cannot allocate; bad credentials: Permission denied"),
             ("X", "next_token: Assertion `key == 12' failed in get_token lexer2.c:12, auth /opt/auth2/lib"),
+            ("X", "mysql -h db --port=3306"),
             ("note", "the token bucket is new; max_tokens=4096"),
         ] {
             assert_eq!(Secrets::default().variable(name, value), value);

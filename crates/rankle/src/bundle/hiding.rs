@@ -3,7 +3,7 @@
 use rankle_model::fingerprint::HIDDEN;
 use rankle_model::log::Log;
 use rankle_model::{Frame, Report};
-use rankle_watch::{Secrets, is_secret, own_environment};
+use rankle_watch::{Secrets, is_secret, own_environment, printed_secrets};
 use regex::{Captures, Regex};
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
@@ -55,7 +55,7 @@ impl Hiding {
         self.renew();
     }
 
-    /// A traceback's line of source may read `token = next_token`.
+    /// A traceback's line of source may read `secret = read_secret`.
     fn renew(&mut self) {
         let printed = self.printed.iter().filter(|value| !self.functions.contains(*value));
         self.secrets = Secrets::new(own_environment()).with_values(printed.map(String::as_str));
@@ -78,8 +78,10 @@ impl Hiding {
             let value = found.get(3)?.as_str().trim_end().trim_matches(['"', '\'']);
             is_secret(&found[2], value).then_some(value)
         });
-        for value in variable.into_iter().chain(Secrets::printed_in(line)) {
-            let is_wanted = value.len() >= Secrets::SHORTEST && self.printed.len() < Secrets::MOST_PRINTED;
+        // A variable's value is surer to be one, so the others leave room for it.
+        let others = printed_secrets(line).map(|value| (value, Secrets::MOST_PRINTED / 2));
+        for (value, room) in variable.map(|value| (value, Secrets::MOST_PRINTED)).into_iter().chain(others) {
+            let is_wanted = value.len() >= Secrets::SHORTEST && self.printed.len() < room;
             if is_wanted && self.printed.insert(value.to_owned()) {
                 self.renew();
             }
@@ -167,9 +169,16 @@ mod tests {
             ("api_key: firstword", "api_key: [hidden]"),
             ("+ ./train --token secondword", "+ ./train --token [hidden]"),
             ("refused firstword and secondword", "refused [hidden] and [hidden]"),
-            ("> Authorization: Bearer 9f8e7d6c5b4a", "> Authorization: Bearer [hidden]"),
+            ("> Authorization: Bearer 9f8e7d6c5b4a", "> Authorization: [hidden] [hidden]"),
             ("Password: Permission denied", "Password: [hidden] denied"),
             ("PermissionError: Permission denied", "PermissionError: Permission denied"),
+            (
+                r#"{"token": "hunterZ22", "db_password": "Sunshine"}"#,
+                r#"{"token": [hidden], "db_password": [hidden]}"#,
+            ),
+            ("refused hunterZ22 and Sunshine", "refused [hidden] and [hidden]"),
+            ("monitor_key: memory", "monitor_key: [hidden]"),
+            ("CUDA out of memory", "CUDA out of memory"),
             ("max_token=131072 sort_key=density", "max_token=[hidden] sort_key=[hidden]"),
             (r#"{"key": "cells in"}"#, r#"{"key": [hidden]}"#),
             ("131072 cells in check_density", "131072 cells in check_density"),
@@ -183,9 +192,14 @@ mod tests {
             hiding.learn(line);
             assert_eq!(hiding.line(line), hidden);
         }
-        hiding.learn("    self.token = next_token");
-        let frames = vec![Frame { function: Some("next_token".to_owned()), ..Frame::default() }];
+        (0..300).for_each(|step| hiding.learn(&format!("step 1 batch_key=sample{step:03}")));
+        hiding.learn("export DB_PASSWORD=late-comer");
+        assert_eq!(hiding.line("refused late-comer"), "refused [hidden]");
+
+        let mut hiding = Hiding::default();
+        hiding.learn("    self.secret = read_secret");
+        let frames = vec![Frame { function: Some("read_secret".to_owned()), ..Frame::default() }];
         hiding.spare(&[Log { traces: vec![Trace { frames, ..Trace::default() }], ..Log::default() }]);
-        assert_eq!(hiding.line("line 3, in next_token"), "line 3, in next_token");
+        assert_eq!(hiding.line("line 3, in read_secret"), "line 3, in read_secret");
     }
 }

@@ -9,7 +9,7 @@ use rankle_logs::{job_in_name, naming};
 use rankle_model::Finding;
 use rankle_model::fingerprint::Key;
 use rankle_runs::{Imported, Outcome, Row};
-use rankle_watch::Secrets;
+use rankle_watch::{Secrets, printed_secrets};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -59,7 +59,8 @@ fn runs(files: &[PathBuf]) -> BTreeMap<(PathBuf, Option<String>), Vec<PathBuf>> 
 /// With those that a log prints under their names, which its last words may repeat.
 pub fn with_printed(secrets: Secrets, digest: &Digest) -> Secrets {
     let variables = digest.variables().map(|(name, value)| (name.into(), value.into()));
-    secrets.with_those_of(variables).with_values(digest.texts().flat_map(Secrets::printed_in))
+    let printed = BTreeSet::from_iter(digest.texts().flat_map(printed_secrets));
+    secrets.with_those_of(variables).with_values(printed.into_iter().take(Secrets::MOST_PRINTED))
 }
 
 /// As a record hides them, so that the signatures of the two agree.

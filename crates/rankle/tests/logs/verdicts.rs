@@ -260,6 +260,9 @@ fn an_exception_of_any_name_ends_its_traceback() {
         assert!(finding.summary.contains(exception.split(':').next().unwrap()), "{}", finding.summary);
         assert_eq!(finding.frame.as_ref().and_then(|frame| frame.line), Some(3));
     }
+    let link = "\nDuring handling of the above exception, another exception occurred:\n\n";
+    let chain = explain([raised("fetch", "_queue.Empty"), raised("main", "mylib.NoData: none")].join(link));
+    assert!(chain.findings[0].summary.contains("NoData"), "{}", shown(&chain));
     let interrupted = explain(raised("fetch", "Epoch: 3\nKeyError: 'rho'"));
     assert!(interrupted.findings[0].summary.contains("KeyError"), "{}", shown(&interrupted));
 }
@@ -273,4 +276,21 @@ fn a_logged_exception_may_have_been_caught() {
     let epochs = String::from_iter((0..20).map(|epoch| format!("epoch {epoch}\n")));
     let report = explain(format!("{logged}{epochs}{}", raised("forward", "ZeroDivisionError: by zero")));
     assert!(report.findings[0].summary.contains("ZeroDivisionError"), "{}", shown(&report));
+}
+
+#[test]
+fn a_fatal_exception_is_not_taken_for_a_logged_one() {
+    let exception = raised("load", "FileNotFoundError: no data");
+    let report = explain(format!("TORCH_NCCL_ASYNC_ERROR_HANDLING=1\n{exception}"));
+    assert_eq!(report.findings[0].certainty, Certainty::Likely);
+    let parent =
+        raised("launch", "subprocess.CalledProcessError: Command 'train' returned non-zero exit status 1.");
+    let report = explain(format!("ERROR:root:no data\n{exception}{}{parent}", "cleaning up\n".repeat(12)));
+    assert!(report.findings[0].summary.contains("FileNotFoundError"), "{}", shown(&report));
+}
+
+#[test]
+fn a_later_runs_success_clears_no_death() {
+    let log = "srun: error: n1: task 3: Segmentation fault\nrankle: no failure, hang or slowdown seen; the record is post\n";
+    assert_eq!(explain(log).findings[0].kind, Kind::InvalidMemoryAccess);
 }
